@@ -1,0 +1,38 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: install demo test test-full lint results
+
+install: $(VENV)/.installed
+
+# MMEngine requires the OpenCV build that needs libGL. Without that library, swap in the headless one.
+$(VENV)/.installed: requirements.txt setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -e ".[dev]"
+	$(BIN)/python -c "import cv2" 2>/dev/null || \
+		($(BIN)/pip uninstall -y opencv-python && $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless)
+	touch $@
+
+demo: install
+	$(BIN)/tfm2 demo
+
+test: install
+	$(BIN)/pytest -m "not full"
+
+test-full: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Measure everything in the docs again: about two hours on two cores. docs/accuracy.md describes the data.
+results: install
+	for name in small_sets small_sets_neighbours small_sets_bilinear small_sets_coarse; do \
+		$(BIN)/python tools/sweep.py configs/sweeps/$$name.py -o results/$$name.json || exit 1; \
+	done
+	$(BIN)/python tools/gfss_benchmark.py -o results/gfss.json
+	$(BIN)/python tools/benchmark.py -o results/speed.json
+	$(BIN)/python tools/model_zoo.py

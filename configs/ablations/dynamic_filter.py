@@ -1,0 +1,4 @@
+# Table 2, row 2.
+_base_ = ["../san_vitb_tfm2_ade150_32shot.py"]
+
+model = dict(decode_head=dict(cache=dict(refiners=[dict(type="DynamicFilter")])))

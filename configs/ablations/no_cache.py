@@ -1,0 +1,4 @@
+# The host alone.
+_base_ = ["../san_vitb_tfm2_ade150_32shot.py"]
+
+model = dict(decode_head=dict(cache=None))

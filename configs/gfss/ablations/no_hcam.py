@@ -1,0 +1,3 @@
+_base_ = ["../behvpt_r50_small_5shot.py"]
+
+model = dict(novel=dict(hcam=False))

@@ -1,0 +1,3 @@
+_base_ = ["behvpt_r50_coco_5shot.py"]
+
+protocol = dict(shots=1)

@@ -1,0 +1,3 @@
+_base_ = ["clip_dino_kernel_pascal_5shot.py"]
+
+model = dict(decode_head=dict(cache=dict(type="TFM2Cache")))

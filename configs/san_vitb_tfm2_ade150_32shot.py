@@ -1,0 +1,4 @@
+_base_ = ["_base_/hosts/san_vitb.py", "_base_/datasets/ade150.py", "_base_/tfm2.py"]
+
+model = dict(decode_head=dict(cache=_base_.tfm2_cache))
+default_hooks = dict(cache=dict(shots=32, seed=0))

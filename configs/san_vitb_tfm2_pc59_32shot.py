@@ -1,0 +1,3 @@
+_base_ = ["_base_/hosts/san_vitb.py", "_base_/datasets/pc59.py", "_base_/tfm2.py"]
+
+model = dict(decode_head=dict(cache=_base_.tfm2_cache))

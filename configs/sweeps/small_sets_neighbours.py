@@ -1,0 +1,5 @@
+# The dense nearest-neighbour baseline: every patch is a proposal, and a shot keeps up to 64.
+_base_ = ["small_sets.py"]
+
+model = dict(decode_head=dict(host=dict(clusters=(), parts_per_shot=64)))
+sweep = dict(rows=dict(_delete_=True, neighbours=dict(cache=dict(type="NearestNeighbourCache"))))

@@ -1,0 +1,25 @@
+"""Training-free few-shot caches for open-vocabulary segmentation.
+
+Configs register the components with ``custom_imports = dict(imports=["mmseg_tfm2.plugin"])``.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mmseg_tfm2.apis import Segmentation, Segmenter, load_cache, save_cache
+
+from mmseg_tfm2.errors import InputError
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Segmentation", "Segmenter", "load_cache", "save_cache"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import PyTorch only on first use, so that ``tfm2 --help`` answers at once."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from mmseg_tfm2 import apis
+
+    return getattr(apis, name)

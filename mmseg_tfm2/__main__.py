@@ -1,0 +1,3 @@
+from mmseg_tfm2.cli import main
+
+main()

@@ -1,0 +1,89 @@
+"""TFM²: the refined mask cache's logits (Eq. 16), fused with the host's (Eq. 17)."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from mmseg.registry import MODELS
+from torch import Tensor
+
+from mmseg_tfm2.cache.evidence import TEXT_SPACE, Classifier, Embeddings, Evidence, matched_embeddings
+from mmseg_tfm2.cache.methods import CacheMethod, Correction
+from mmseg_tfm2.cache.refiners import ChannelReduction, DynamicFilter, FeatureAlignment, MaskCache
+
+
+def _map_range(values: Tensor, target: Tensor) -> Tensor:
+    """Map the range of ``values`` linearly onto that of ``target``. A zero range gives ``target``."""
+    (low, high), (target_low, target_high) = values.aminmax(), target.aminmax()
+    mapped = (values - low) / (high - low) * (target_high - target_low) + target_low
+    return torch.where(high > low, mapped, target)
+
+
+def fuse(original: Tensor, cached: Tensor, host_weight: float, match_range: bool = True) -> Tensor:
+    """Eq. 17 for one image, on the block [Q, classes with shots].
+
+    Ranges span the whole block. Taken per proposal, they would leave two classes only the host's
+    own two values to choose from.
+    """
+    if host_weight == 1 or not original.numel():
+        return original
+    if match_range:
+        cached = _map_range(cached, original)
+    return _map_range(host_weight * original + (1 - host_weight) * cached, original)
+
+
+@MODELS.register_module()
+@dataclass
+class TFM2Cache(CacheMethod):
+    """The paper's method: one averaged key per class.
+
+    Args:
+        refiners: Applied in order. By default, the paper's three.
+        host_weight: λ3. At 1 the host's logits are untouched.
+        normalize_keys: Scale each averaged key to length one.
+        match_range: Map the cache's logits onto the range of the host's before mixing. Otherwise
+            both are cosines times the host's logit scale.
+    """
+
+    refiners: list[Any] = field(
+        default_factory=lambda: [DynamicFilter(), ChannelReduction(), FeatureAlignment()]
+    )
+    host_weight: float = 0.5
+    normalize_keys: bool = True
+    match_range: bool = True
+
+    def __post_init__(self) -> None:
+        self.require(host_weight=0 <= self.host_weight <= 1)
+        self.refiners = [MODELS.build(r) if isinstance(r, dict) else r for r in self.refiners]
+
+    def refine(self, evidence: Evidence, classifier: Classifier) -> MaskCache:
+        text, shots = classifier.text_embeddings, evidence.usable
+        labels = torch.tensor([shot.label for shot in shots], device=text.device)
+        labels, classes = labels.unique(return_inverse=True)
+        cache = MaskCache(
+            embeddings=matched_embeddings(shots, text.device),
+            classes=classes,
+            labels=labels,
+            values=text.new_ones(len(labels)),
+            text_embeddings=text,
+            channels=torch.arange(text.shape[1], device=text.device),
+            shots_per_class=evidence.shots_per_class,
+            normalize_keys=self.normalize_keys,
+        )
+        for refiner in self.refiners:
+            cache = refiner(cache)
+        return cache
+
+    def fit(self, evidence: Evidence, classifier: Classifier) -> Correction:
+        cache = self.refine(evidence, classifier)
+        keys = cache.keys()
+
+        def correct(embeddings: Embeddings, logits: Tensor) -> Tensor:
+            cached = cache.select(embeddings[TEXT_SPACE]) @ keys.T * cache.values  # Eq. 16
+            original = logits[:, cache.labels]
+            fused = fuse(original, classifier.scale * cached, self.host_weight, self.match_range)
+            return logits.index_copy(1, cache.labels, fused)
+
+        return correct

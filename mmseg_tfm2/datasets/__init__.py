@@ -1,0 +1,1 @@
+"""Images, annotations in the formats that tools save, benchmarks and shot sampling."""

@@ -1,0 +1,1 @@
+"""Hooks, loops, cache construction and sweeps."""

@@ -1,0 +1,88 @@
+"""What mmengine needs to run the protocol and to train Beh-VPT."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine import Config
+from mmengine.dataset import pseudo_collate
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmengine.optim import OptimWrapper
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner
+from mmseg.registry import HOOKS, OPTIM_WRAPPERS
+from torch import nn
+
+from mmseg_tfm2.compat import plain_training_state, unwrap
+from mmseg_tfm2.datasets.dataset import build_dataset
+from mmseg_tfm2.files import write_json
+from mmseg_tfm2.gfss.protocol import split_classes
+from mmseg_tfm2.hosts.checkpoints import check_keys
+
+
+def apply_protocol(config: Config) -> Config:
+    """A copy in which the datasets, the model and the cache all follow ``config.protocol``."""
+    config = deepcopy(config)
+    protocol = config.protocol
+    for name in ("train_dataloader", "val_dataloader", "test_dataloader"):
+        if config.get(name):
+            config[name].dataset.update(protocol)
+    if "decode_head" in config.model:  # a host with a cache
+        config.default_hooks.cache.shots = protocol.shots
+    else:
+        config.default_hooks.pop("cache", None)
+        base, novel = split_classes(protocol.benchmark, protocol.fold)
+        config.model.update(num_base=len(base), num_novel=len(novel))
+    return config
+
+
+@RUNNERS.register_module()
+class ProtocolRunner(Runner):
+    """Lets a config state its fold, shots and seed once."""
+
+    @classmethod
+    def from_cfg(cls, cfg: Config) -> Runner:
+        return super().from_cfg(apply_protocol(cfg))
+
+
+@HOOKS.register_module()
+class BehVPTHook(Hook):
+    """Starts stage 2, and keeps checkpoints loadable without running code from them."""
+
+    priority = "LOWEST"  # see a checkpoint after every other hook has added to it
+
+    def before_run(self, runner: Runner) -> None:
+        # Before any resume, which then restores the trained values over these.
+        self._start, model = time.perf_counter(), unwrap(runner.model)
+        if model.novel:
+            supports = build_dataset({**runner.cfg.train_dataloader.dataset, "pipeline": runner.cfg.test_pipeline}, ())
+            model.start_novel_stage(pseudo_collate([supports[index]]) for index in range(len(supports)))
+
+    def after_train(self, runner: Runner) -> None:
+        if is_main_process():
+            write_json(Path(runner.work_dir, "training.json"), {"seconds": round(time.perf_counter() - self._start, 1)})
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        plain_training_state(checkpoint)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
+        checkpoint.get("meta", {}).pop("config", None)  # mmengine would execute it
+        state = checkpoint.get("state_dict", checkpoint)
+        check_keys(unwrap(runner.model).state_dict(), state, runner.cfg.get("load_from") or "the last checkpoint")
+
+
+@OPTIM_WRAPPERS.register_module()
+class Bf16OptimWrapper(OptimWrapper):
+    """Mixed precision on a CPU, which mmengine's ``AmpOptimWrapper`` refuses."""
+
+    @contextmanager
+    def optim_context(self, model: nn.Module) -> Iterator[None]:
+        with super().optim_context(model), torch.autocast("cpu", torch.bfloat16):
+            yield

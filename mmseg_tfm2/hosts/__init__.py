@@ -1,0 +1,1 @@
+"""Image to proposals: one module per host, text embeddings and checkpoint loading."""

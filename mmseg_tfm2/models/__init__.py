@@ -1,0 +1,1 @@
+"""The decode-head wrapper, the segmentor and assembly."""

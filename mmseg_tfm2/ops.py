@@ -1,0 +1,59 @@
+"""Tensor helpers that every layer of the package shares."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_SMALL_PRODUCT = 2**24  # multiply-adds; below this, oneDNN's set-up costs more than it saves
+
+
+def unit(x: Tensor) -> Tensor:
+    """Scale the last axis to length one. A zero vector stays zero."""
+    return F.normalize(x, dim=-1)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``x @ weight.T + bias`` for ``x`` [..., C] and ``weight`` [D, C].
+
+    Large float32 products on a CPU run as a 1x1 convolution. PyTorch sends those to oneDNN, which
+    is twice as fast as its BLAS on AMD processors.
+    """
+    if x.is_cpu and x.dtype == torch.float32 and x.numel() * len(weight) >= _SMALL_PRODUCT:
+        pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
+        product = F.conv2d(pixels, weight[:, :, None, None], bias)
+        return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], len(weight))
+    return F.linear(x, weight, bias)
+
+
+def blend(table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """Weighted sums [P, C] of the rows [P, taps] of ``table`` [R, C], in one pass."""
+    return F.embedding_bag(rows, table, per_sample_weights=weights, mode="sum")
+
+
+def bilinear_taps(source: int, target: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The two indices and weights, each [target, 2], of ``F.interpolate`` along one axis."""
+    centres = ((torch.arange(target, device=device) + 0.5) * (source / target) - 0.5).clamp(min=0)
+    first, share = centres.long(), centres.frac()
+    indices = torch.stack([first, (first + 1).clamp(max=source - 1)], dim=1)
+    return indices, torch.stack([1 - share, share], dim=1)
+
+
+def resize_map(tokens: Tensor, size: tuple[int, int]) -> Tensor:
+    """Bilinear resize of [B, h, w, C]."""
+    return F.interpolate(tokens.permute(0, 3, 1, 2), size, mode="bilinear").permute(0, 2, 3, 1)
+
+
+def sine_positions(height: int, width: int, channels: int, device: torch.device) -> Tensor:
+    """DETR's position code [height * width, channels]: the first half for y, the second for x."""
+    periods = 10000 ** (torch.arange(channels // 4, device=device) / (channels // 4))
+
+    def code(size: int) -> Tensor:
+        angles = torch.arange(1, size + 1, device=device)[:, None] * (2 * math.pi / (size + 1e-6))
+        return torch.stack([(angles / periods).sin(), (angles / periods).cos()], dim=2).flatten(1)
+
+    rows, columns = torch.broadcast_tensors(code(height)[:, None], code(width)[None])
+    return torch.cat([rows, columns], dim=2).flatten(0, 1)

@@ -1,0 +1,37 @@
+"""Evaluate a config. Takes the flags of MMSegmentation's test.py, and the checkpoint is optional."""
+
+from __future__ import annotations
+
+from mmseg_tfm2.engine.launch import build_runner, config_from, config_parser
+from mmseg_tfm2.errors import InputError, exit_on_bad_input
+
+
+def main() -> None:
+    parser = config_parser(__doc__)
+    parser.add_argument("checkpoint", nargs="?", help="weights (default: the host's published ones)")
+    parser.add_argument("--out", help="a folder for the predicted label maps")
+    parser.add_argument("--show", action="store_true", help="show each prediction in a window")
+    parser.add_argument("--show-dir", help="a folder for painted predictions")
+    parser.add_argument("--wait-time", type=float, default=2, help="seconds for each window")
+    parser.add_argument("--tta", action="store_true", help="test-time augmentation")
+    args = parser.parse_intermixed_args()
+
+    config = config_from(args)
+    config.load_from = args.checkpoint or config.get("load_from")
+    config.default_hooks.pop("training", None)
+    if args.show or args.show_dir:
+        config.default_hooks.visualization.update(draw=True, show=args.show, wait_time=args.wait_time)
+        config.visualizer.save_dir = args.show_dir
+    if args.tta:
+        if "tta_pipeline" not in config:
+            raise InputError(f"{args.config}: has no tta_pipeline")
+        config.test_dataloader.dataset.pipeline = config.tta_pipeline
+        config.model = {**config.tta_model, "module": config.model}
+    if args.out:
+        config.test_evaluator.output_dir = args.out
+    build_runner(config, args).test()
+
+
+if __name__ == "__main__":
+    with exit_on_bad_input():
+        main()
