@@ -30,7 +30,7 @@ lint: install
 
 # Measure everything in the docs again: about two hours on two cores. docs/accuracy.md describes the data.
 results: install
-	for name in small_sets small_sets_neighbours small_sets_bilinear small_sets_coarse; do \
+	for name in $(basename $(notdir $(wildcard configs/sweeps/small_sets*.py))); do \
 		$(BIN)/python tools/sweep.py configs/sweeps/$$name.py -o results/$$name.json || exit 1; \
 	done
 	$(BIN)/python tools/gfss_benchmark.py -o results/gfss.json

@@ -1,4 +1,6 @@
 _base_ = ["_base_/hosts/simseg_r101c.py", "_base_/datasets/pc459.py", "_base_/tfm2.py"]
 
 # SimSeg has no config for PC-459, so this is the ensemble of its base config.
-model = dict(decode_head=dict(cache=_base_.tfm2_cache, host=dict(mask_threshold=0.5, crop_weight=0.8)))
+model = dict(
+    decode_head=dict(cache=_base_.tfm2_cache, host=dict(mask_threshold=0.5, crop_weight=0.8))
+)

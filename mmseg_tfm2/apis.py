@@ -13,7 +13,6 @@ from typing import Any, overload
 import numpy as np
 import torch
 from mmengine import Config, DefaultScope
-from mmengine.dataset import Compose
 from mmseg.registry import MODELS
 from PIL import Image
 
@@ -26,7 +25,7 @@ from mmseg_tfm2.cache.tfm2 import TFM2Cache
 from mmseg_tfm2.datasets.annotations import Annotations, read_annotations
 from mmseg_tfm2.datasets.batches import batch_by_size
 from mmseg_tfm2.datasets.class_lists import Classes, read_classes
-from mmseg_tfm2.datasets.dataset import ExampleDataset, Sample
+from mmseg_tfm2.datasets.dataset import ExampleDataset, Sample, build_pipeline
 from mmseg_tfm2.datasets.images import ImageLike, find_images, read_image, write_labels
 from mmseg_tfm2.datasets.sampling import sample_shots
 from mmseg_tfm2.engine.comparison import queries
@@ -72,7 +71,9 @@ class Segmentation:
 
     def overlay(self, longest_side: int = 1600) -> Image.Image:
         """The tinted image, with a legend."""
-        picture = overlay(shrink(read_image(self.source), longest_side), self.labels, self.vocabulary)
+        picture = overlay(
+            shrink(read_image(self.source), longest_side), self.labels, self.vocabulary
+        )
         return with_legend(picture, [self.labels], self.vocabulary)
 
 
@@ -115,17 +116,21 @@ class Segmenter:
             self._config = deepcopy(config)
         else:
             self._config = load_config(config) if config else host_config(default, self._source)
-        if "decode_head" not in self._config.get("model", {}) or "test_pipeline" not in self._config:
+        if (
+            "decode_head" not in self._config.get("model", {})
+            or "test_pipeline" not in self._config
+        ):
             raise InputError(f"{config}: configures no host of mmseg-tfm2")
         if precision:
             self._config.model.decode_head.host.precision = precision
         self._checkpoint = checkpoint or self._config.get("load_from")
         try:
-            self._device = torch.empty(0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")).device
+            self._device = torch.empty(
+                0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")
+            ).device
         except (RuntimeError, AssertionError):
             raise InputError(f"the device {device!r} is not available") from None
-        with DefaultScope.overwrite_default_scope("mmseg"):
-            self._pipeline = Compose(self._config.test_pipeline)
+        self._pipeline = build_pipeline(self._config.test_pipeline)
 
     @property
     def vocabulary(self) -> Vocabulary | None:
@@ -144,7 +149,9 @@ class Segmenter:
     def _ready(self, vocabulary: Vocabulary | None) -> FewShotSegmentor:
         """The model, with these classes and with the cache if it is theirs."""
         if vocabulary is None or len(vocabulary) < 2:
-            raise InputError("segmenting needs two classes or more; list 'background' too, or give a cache")
+            raise InputError(
+                "segmenting needs two classes or more; list 'background' too, or give a cache"
+            )
         model, head = self.model, self.model.decode_head
         model.set_vocabulary(vocabulary)
         if self.cache is None:
@@ -160,14 +167,18 @@ class Segmenter:
     def _dataset(self, annotations: Annotations) -> ExampleDataset:
         return ExampleDataset(annotations, self._pipeline.transforms)
 
-    def _collect(self, annotations: Annotations, shots: int, seed: int, only: Iterable[str] | None) -> Evidence:
+    def _collect(
+        self, annotations: Annotations, shots: int, seed: int, only: Iterable[str] | None
+    ) -> Evidence:
         vocabulary = annotations.vocabulary
         wanted = None if only is None else [vocabulary.index(name) for name in only]
         picks = sample_shots(annotations, shots, seed, wanted, self.progress)
         model = self._ready(vocabulary)
         found = collect_shots(model, self._dataset(annotations), picks, self.progress)
         method = describe(self._configured_method or KernelCache())
-        return Evidence(vocabulary, model.identity(self._config.test_pipeline), tuple(found), shots, method)
+        return Evidence(
+            vocabulary, model.identity(self._config.test_pipeline), tuple(found), shots, method
+        )
 
     def build(
         self,
@@ -194,7 +205,9 @@ class Segmenter:
         if method is not None and method not in METHODS:
             raise InputError(f"no method is named {method!r}; choose from {listing(METHODS)}")
         classes = self._classes if classes is None else classes
-        cache = self._collect(read_annotations(images, labels, classes, **label_options), shots, seed, only)
+        cache = self._collect(
+            read_annotations(images, labels, classes, **label_options), shots, seed, only
+        )
         self.cache = replace(cache, method=describe(METHODS[method]())) if method else cache
         return self
 
@@ -214,9 +227,13 @@ class Segmenter:
         The earlier images are not needed. Arguments are those of :meth:`build`.
         """
         cache = self._require_cache()
-        annotations = read_annotations(images, labels, classes, known=cache.vocabulary, grow=True, **label_options)
+        annotations = read_annotations(
+            images, labels, classes, known=cache.vocabulary, grow=True, **label_options
+        )
         cache.host.require(self.model.identity(self._config.test_pipeline), self._source)
-        new = self._collect(annotations, cache.shots_per_class if shots is None else shots, seed, only)
+        new = self._collect(
+            annotations, cache.shots_per_class if shots is None else shots, seed, only
+        )
         self.cache = cache.adding(new.shots, new.vocabulary)
         return self
 
@@ -235,10 +252,14 @@ class Segmenter:
 
     def _require_cache(self) -> Evidence:
         if self.cache is None:
-            raise InputError("there is no cache yet; call build() first, or open one with Segmenter(path)")
+            raise InputError(
+                "there is no cache yet; call build() first, or open one with Segmenter(path)"
+            )
         return self.cache
 
-    def stream(self, images: Iterable[ImageLike], batch_size: int | None = None) -> Iterator[tuple[int, Segmentation | InputError]]:
+    def stream(
+        self, images: Iterable[ImageLike], batch_size: int | None = None
+    ) -> Iterator[tuple[int, Segmentation | InputError]]:
         """Yield (position, result) as results are ready, in bounded memory and in any order.
 
         An unreadable image yields its error, and the rest go on.
@@ -261,7 +282,10 @@ class Segmenter:
         for batch in batch_by_size(samples, model.data_preprocessor, batch_size):
             for sample in model.test_step(batch):
                 labels = sample.pred_sem_seg.data[0].to(torch.int16).cpu().numpy().astype(dtype)
-                yield sample.position, Segmentation(labels, model.vocabulary, sources.pop(sample.position))
+                yield (
+                    sample.position,
+                    Segmentation(labels, model.vocabulary, sources.pop(sample.position)),
+                )
         yield from failures
 
     @overload
@@ -282,19 +306,31 @@ class Segmenter:
             results[position] = result
         return [results[position] for position in sorted(results)]
 
-    def evaluate(self, images: StrPath, labels: StrPath, classes: Classes | None = None, **label_options: Any) -> Evaluation:
+    def evaluate(
+        self, images: StrPath, labels: StrPath, classes: Classes | None = None, **label_options: Any
+    ) -> Evaluation:
         """Score the host alone and with the cache. Images that gave shots are refused."""
-        annotations = read_annotations(images, labels, classes, known=self.vocabulary, **label_options)
+        annotations = read_annotations(
+            images, labels, classes, known=self.vocabulary, **label_options
+        )
         vocabulary, cache = annotations.vocabulary, self.cache
         if cache:
             refuse_leaks(cache.shots, annotations.examples)
         model = self._ready(vocabulary)
-        variants = {"host": None, "cache": model.decode_head.correction} if cache else {"host": None}
+        variants = (
+            {"host": None, "cache": model.decode_head.correction} if cache else {"host": None}
+        )
         evaluation = Evaluation(vocabulary, cache.counts() if cache else [0] * len(vocabulary))
-        for query in queries(model, self._dataset(annotations), annotations.examples, self.progress):
-            evaluation.add(query.example, query.truth, {name: query.labels(c) for name, c in variants.items()})
+        for query in queries(
+            model, self._dataset(annotations), annotations.examples, self.progress
+        ):
+            evaluation.add(
+                query.example, query.truth, {name: query.labels(c) for name, c in variants.items()}
+            )
         if not evaluation.images:
             raise InputError(f"{labels}: no pixel is labelled")
         pixels, guesses = evaluation.confusions[evaluation.final].counts.max(1)
-        refuse_shifted_labels([pair for pair in enumerate(guesses.tolist()) if pixels[pair[0]]], annotations)
+        refuse_shifted_labels(
+            [pair for pair in enumerate(guesses.tolist()) if pixels[pair[0]]], annotations
+        )
         return evaluation

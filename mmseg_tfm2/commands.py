@@ -29,23 +29,38 @@ def _options(args: Namespace, *names: str) -> dict[str, Any]:
     return {name: getattr(args, name) for name in names}
 
 
-def _segmenter(args: Namespace, cache: Path | None = None, classes: str | Path | None = None) -> Segmenter:
-    return Segmenter(cache, classes, progress=not args.quiet, **_options(args, "config", "checkpoint", "device", "precision"))
+def _segmenter(
+    args: Namespace, cache: Path | None = None, classes: str | Path | None = None
+) -> Segmenter:
+    return Segmenter(
+        cache,
+        classes,
+        progress=not args.quiet,
+        **_options(args, "config", "checkpoint", "device", "precision"),
+    )
 
 
 def _annotations(args: Namespace) -> dict[str, Any]:
-    return _options(args, "images", "labels", "classes", "unlabelled", "reduce_zero_label", "ignore_value")
+    return _options(
+        args, "images", "labels", "classes", "unlabelled", "reduce_zero_label", "ignore_value"
+    )
 
 
 def _save(cache: Evidence | None, path: Path) -> None:
     assert cache is not None
     save_cache(cache, path)
-    print(*cache.remarks(), f"wrote {path}: {len(cache.usable)} shots, {len(cache.vocabulary)} classes", sep="\n")
+    print(
+        *cache.remarks(),
+        f"wrote {path}: {len(cache.usable)} shots, {len(cache.vocabulary)} classes",
+        sep="\n",
+    )
 
 
 def build(args: Namespace) -> None:
     claim_cache(args.output)
-    segmenter = _segmenter(args).build(**_annotations(args), **_options(args, "shots", "seed", "method", "only"))
+    segmenter = _segmenter(args).build(
+        **_annotations(args), **_options(args, "shots", "seed", "method", "only")
+    )
     _save(segmenter.cache, args.output)
 
 
@@ -66,7 +81,11 @@ def segment(args: Namespace) -> None:
         return None
 
     written = read_ahead(write, segmenter.stream(images.values()))
-    errors = [error for error in tqdm(written, "segmenting", len(keys), unit="image", disable=args.quiet) if error]
+    errors = [
+        error
+        for error in tqdm(written, "segmenting", len(keys), unit="image", disable=args.quiet)
+        if error
+    ]
     for error in errors:
         print("error:", error, file=sys.stderr)
     print(f"wrote {len(keys) - len(errors)} of {len(keys)} label maps to {args.output}")
@@ -102,7 +121,11 @@ def cache_remove(args: Namespace) -> None:
         raise InputError("name a class to remove, or give --image")
     cache = load_cache(args.cache)
     claim_cache(args.output or args.cache)
-    cache = cache.without_shots(args.image, args.names) if args.image else cache.without_classes(args.names)
+    cache = (
+        cache.without_shots(args.image, args.names)
+        if args.image
+        else cache.without_classes(args.names)
+    )
     _save(cache, args.output or args.cache)
     if not args.image:
         print("later classes have moved down; `tfm2 cache info` lists the labels")
@@ -116,10 +139,20 @@ def cache_info(args: Namespace) -> None:
         return
     print(f"host: {inventory['host']}\nmethod: {cache.method['name']}")
     table = PrettyTable(["label", "class", "prompt", "shots"], align="l")
-    table.add_rows([list(row) for row in zip(range(len(names)), names, cache.vocabulary.prompts, cache.counts(), strict=True)])
+    table.add_rows(
+        [
+            list(row)
+            for row in zip(
+                range(len(names)), names, cache.vocabulary.prompts, cache.counts(), strict=True
+            )
+        ]
+    )
     print(table)
     if args.shots:
-        table, outliers = PrettyTable(["class", "image", "box", "note"], align="l"), find_outliers(cache)
+        table, outliers = (
+            PrettyTable(["class", "image", "box", "note"], align="l"),
+            find_outliers(cache),
+        )
         for shot in cache.shots:
             note = "outlier" if shot in outliers else "" if shot.rows else "dropped"
             table.add_row([names[shot.label], shot.image, shot.box, note])
@@ -133,8 +166,12 @@ def demo(args: Namespace) -> None:
     results = {"class names alone": segmenter(query)}
     results["with the cache"] = segmenter.build(EXAMPLE / "images", EXAMPLE / "masks")(query)
     vocabulary = results["with the cache"].vocabulary
-    panels = {"query": query} | {title: overlay(query, r.labels, vocabulary) for title, r in results.items()}
+    panels = {"query": query} | {
+        title: overlay(query, r.labels, vocabulary) for title, r in results.items()
+    }
     with atomic(path := args.output / "before_after.png") as partial:
-        with_legend(side_by_side(panels), [r.labels for r in results.values()], vocabulary).save(partial)
+        with_legend(side_by_side(panels), [r.labels for r in results.values()], vocabulary).save(
+            partial
+        )
     _save(segmenter.cache, args.output / "demo.safetensors")
     print(f"wrote {path}: an illustration, not a measurement")

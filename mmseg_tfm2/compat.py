@@ -67,7 +67,9 @@ def read_checkpoint(path: Path) -> Any:
     except FileNotFoundError:
         raise InputError(f"{path}: no such checkpoint") from None
     except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, KeyError, IndexError):
-        raise InputError(f"{path}: damaged, or not a checkpoint of tensors and plain data") from None
+        raise InputError(
+            f"{path}: damaged, or not a checkpoint of tensors and plain data"
+        ) from None
 
 
 def plain_training_state(checkpoint: dict[str, Any]) -> None:

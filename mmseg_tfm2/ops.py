@@ -19,12 +19,15 @@ def unit(x: Tensor) -> Tensor:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """``x @ weight.T + bias`` for ``x`` [..., C] and ``weight`` [D, C].
 
-    Large float32 products on a CPU run as a 1x1 convolution. PyTorch sends those to oneDNN, which
-    is twice as fast as its BLAS on AMD processors.
+    Large float32 products on a CPU run as a 1x1 convolution in oneDNN, which is twice as fast as
+    PyTorch's BLAS on AMD processors.
     """
-    if x.is_cpu and x.dtype == torch.float32 and x.numel() * len(weight) >= _SMALL_PRODUCT:
-        pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)
-        product = F.conv2d(pixels, weight[:, :, None, None], bias)
+    large = x.numel() * len(weight) >= _SMALL_PRODUCT
+    if large and x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        pixels = x.reshape(1, -1, 1, x.shape[-1]).contiguous().permute(0, 3, 1, 2)
+        product = torch.mkldnn_convolution(
+            pixels, weight[:, :, None, None], bias, (0, 0), (1, 1), (1, 1), 1
+        )
         return product.permute(0, 2, 3, 1).reshape(*x.shape[:-1], len(weight))
     return F.linear(x, weight, bias)
 

@@ -22,12 +22,20 @@ def images_to_segment(images: Path, output: Path) -> list[Path]:
     """The images, less the results of an earlier run into a folder among them."""
     root, output = images.resolve(), output.resolve()
     if root == output:
-        raise InputError(f"{images}: outputs would mix with inputs or overwrite them; choose another folder for -o")
+        raise InputError(
+            f"{images}: outputs would mix with inputs or overwrite them; choose another folder for -o"
+        )
     paths = find_images(images)
     if not output.is_relative_to(root):
         return paths
     inner = images / output.relative_to(root)
-    return [p for p in paths if not (p.is_relative_to(inner / "overlays") or (p.is_relative_to(inner) and is_prediction(p)))]
+    return [
+        p
+        for p in paths
+        if not (
+            p.is_relative_to(inner / "overlays") or (p.is_relative_to(inner) and is_prediction(p))
+        )
+    ]
 
 
 def claim_folder(folder: Path, images: dict[str, Path]) -> None:
@@ -37,7 +45,11 @@ def claim_folder(folder: Path, images: dict[str, Path]) -> None:
         labels, picture = folder / f"{key}.png", folder / "overlays" / f"{key}.jpg"
         for path in (labels, picture):
             if path.resolve() in inputs:
-                raise InputError(f"{path}: is an input and would be overwritten; choose another folder for -o")
+                raise InputError(
+                    f"{path}: is an input and would be overwritten; choose another folder for -o"
+                )
         if labels.exists() and not is_prediction(labels):
-            raise InputError(f"{labels}: is no earlier prediction and would be overwritten; choose another folder for -o")
+            raise InputError(
+                f"{labels}: is no earlier prediction and would be overwritten; choose another folder for -o"
+            )
     folder.mkdir(parents=True, exist_ok=True)

@@ -16,7 +16,9 @@ def encoder_dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision != "auto":
         raise InputError(f"precision must be one of auto, {listing(PRECISIONS)}, not {precision!r}")
     if device.type == "cuda":
-        return torch.float16 if torch.cuda.get_device_capability(device) >= (7, 0) else torch.float32
+        return (
+            torch.float16 if torch.cuda.get_device_capability(device) >= (7, 0) else torch.float32
+        )
     if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
         return torch.bfloat16
     return torch.float32

@@ -82,7 +82,9 @@ class Vocabulary:
         colours = []
         for label in range(len(self)):
             hue = (0.58 + label * 0.6180339887) % 1
-            rgb = colorsys.hsv_to_rgb(hue, (0.85, 0.55, 0.95)[label % 3], (0.98, 0.75)[label // 3 % 2])
+            rgb = colorsys.hsv_to_rgb(
+                hue, (0.85, 0.55, 0.95)[label % 3], (0.98, 0.75)[label // 3 % 2]
+            )
             red, green, blue = (round(255 * channel) for channel in rgb)
             colours.append((0, 0, 0) if label == self.background else (red, green, blue))
         return colours

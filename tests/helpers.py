@@ -31,7 +31,13 @@ TINY_HOSTS = {
             vision_cfg=dict(image_size=32, layers=2, width=32, head_width=16, patch_size=16),
             text_cfg=dict(width=16, heads=2, layers=1),
         ),
-        dino=dict(model_name="vit_small_patch14_reg4_dinov2", embed_dim=32, depth=2, num_heads=2, img_size=56),
+        dino=dict(
+            model_name="vit_small_patch14_reg4_dinov2",
+            embed_dim=32,
+            depth=2,
+            num_heads=2,
+            img_size=56,
+        ),
         clusters=(4, 16),
     ),
     "san_vitb": dict(
@@ -45,7 +51,9 @@ TINY_HOSTS = {
                 cfg_encoder=dict(num_encode_layer=4, num_heads=2),
                 cfg_decoder=dict(num_heads=2, embed_channels=16, mlp_channels=16),
             ),
-            maskgen_cfg=dict(sos_token_num=20, num_layers=2, embed_dims=32, num_heads=2, out_dims=32),
+            maskgen_cfg=dict(
+                sos_token_num=20, num_layers=2, embed_dims=32, num_heads=2, out_dims=32
+            ),
         ),
     ),
 }
@@ -86,8 +94,16 @@ def build_model(config):
 
 def tiny_config(folder, host, scenes):
     settings = dict(TINY_HOSTS[host], checkpoint=str(folder / "weights.pth"), precision="full")
-    resize = dict(type="PillowResize", short_side=140, max_side=280, multiple=14 if host == "clip_dino" else 1)
-    dataset = dict(type="FolderDataset", data_root=str(scenes), images="images/val", labels="labels/val", classes="classes.txt")
+    resize = dict(
+        type="PillowResize", short_side=140, max_side=280, multiple=14 if host == "clip_dino" else 1
+    )
+    dataset = dict(
+        type="FolderDataset",
+        data_root=str(scenes),
+        images="images/val",
+        labels="labels/val",
+        classes="classes.txt",
+    )
     references = dict(_delete_=True, images="images/train", labels="labels/train")
     cache = dict(type="KernelCache" if host == "clip_dino" else "TFM2Cache")
     path = folder / "tiny.py"
@@ -108,9 +124,19 @@ def evidence_of(rows_by_class, shots=None, classes=None):
     for label, entries in rows_by_class.items():
         for index, rows in enumerate(entries):
             rows = torch.atleast_2d(torch.as_tensor(rows))
-            found.append(Shot(label, f"{index}.jpg", f"{index:04}", (0, 0, 1, 1), {"clip": torch.cat([rows[:1], rows])}))
+            found.append(
+                Shot(
+                    label,
+                    f"{index}.jpg",
+                    f"{index:04}",
+                    (0, 0, 1, 1),
+                    {"clip": torch.cat([rows[:1], rows])},
+                )
+            )
     vocabulary = Vocabulary.of(f"class {i}" for i in range(classes or max(rows_by_class) + 1))
-    return Evidence(vocabulary, HOST, tuple(found), shots or max(map(len, rows_by_class.values())), {})
+    return Evidence(
+        vocabulary, HOST, tuple(found), shots or max(map(len, rows_by_class.values())), {}
+    )
 
 
 def assert_same_shots(first, second, tolerance=0.0):
@@ -121,7 +147,9 @@ def assert_same_shots(first, second, tolerance=0.0):
 
 
 def synthetic_weights(shared, name):
-    spec = importlib.util.spec_from_file_location("synthetic", shared / "golden/synthetic_weights.py")
+    spec = importlib.util.spec_from_file_location(
+        "synthetic", shared / "golden/synthetic_weights.py"
+    )
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module.state_dict(shared / f"golden/{name}.keys.tsv")

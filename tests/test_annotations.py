@@ -47,7 +47,10 @@ class Folder:
 
     def read(self, classes=None, **options):
         found = read_annotations(self.images, self.labels, classes, **options)
-        self.names, self.files = list(found.vocabulary.names), [example.name for example in found.examples]
+        self.names, self.files = (
+            list(found.vocabulary.names),
+            [example.name for example in found.examples],
+        )
         maps = [example.labels().tolist() for example in found.examples]
         return maps[0] if len(maps) == 1 else maps
 
@@ -211,25 +214,49 @@ def coco(*annotations):
     categories = [(0, "project"), (7, "wall"), (3, "door"), (90, "wall")]
     return dict(
         images=[dict(id=5, file_name="sub\\x.jpg", height=2, width=4)],
-        categories=[dict(id=i, name=name, supercategory="project" if i else "none") for i, name in categories],
-        annotations=[dict(id=1, image_id=5, category_id=i, segmentation=outline) for i, outline in annotations],
+        categories=[
+            dict(id=i, name=name, supercategory="project" if i else "none")
+            for i, name in categories
+        ],
+        annotations=[
+            dict(id=1, image_id=5, category_id=i, segmentation=outline)
+            for i, outline in annotations
+        ],
     )
 
 
 def test_coco_polygons_and_both_kinds_of_rle(folder):
     packed = coco_mask.encode(np.asfortranarray(u8([[0, 0, 0, 0], [0, 0, 0, 1]])))
     packed["counts"] = packed["counts"].decode()
-    small_first = (3, dict(size=[2, 4], counts=[0, 1, 7])), (7, [[0, 0, 2, 0, 2, 2, 0, 2], [1, 1]]), (90, packed)
+    small_first = (
+        (3, dict(size=[2, 4], counts=[0, 1, 7])),
+        (7, [[0, 0, 2, 0, 2, 2, 0, 2], [1, 1]]),
+        (90, packed),
+    )
     folder.json(coco(*small_first), (4, 2))
-    assert (folder.read(), folder.names) == ([[1, 2, 0, 0], [2, 2, 0, 2]], ["background", "door", "wall"])
-    assert (folder.read(unlabelled="ignore")[0], folder.names) == ([0, 1, IGNORE, IGNORE], ["door", "wall"])
-    assert (folder.read(["wall", "door"])[0], folder.names) == ([1, 0, 2, 2], ["wall", "door", "background"])
+    assert (folder.read(), folder.names) == (
+        [[1, 2, 0, 0], [2, 2, 0, 2]],
+        ["background", "door", "wall"],
+    )
+    assert (folder.read(unlabelled="ignore")[0], folder.names) == (
+        [0, 1, IGNORE, IGNORE],
+        ["door", "wall"],
+    )
+    assert (folder.read(["wall", "door"])[0], folder.names) == (
+        [1, 0, 2, 2],
+        ["wall", "door", "background"],
+    )
     folder.refuses(r"x\.json: the class 'door' is outside the vocabulary", ["wall"])
 
 
 @pytest.mark.parametrize(
     ("annotation", "cause"),
-    [((3, []), "has no segmentation"), ((4, [[0] * 6]), "id 4 is missing"), ((3, dict(size=[2, 4], counts=[99])), "RLE"), ((3, dict(size=[4, 4], counts=[16])), "its size is 4x4")],
+    [
+        ((3, []), "has no segmentation"),
+        ((4, [[0] * 6]), "id 4 is missing"),
+        ((3, dict(size=[2, 4], counts=[99])), "RLE"),
+        ((3, dict(size=[4, 4], counts=[16])), "its size is 4x4"),
+    ],
 )
 def test_bad_coco(folder, annotation, cause):
     folder.json(coco(annotation), (4, 2))
@@ -249,7 +276,12 @@ def test_labelme_shapes(folder):
         dict(label="_background_", points=[[0, 0], [0, 1], [0, 0.5]]),
         dict(label="rouille, é", shape_type="circle", points=[[5, 1], [6, 1]]),
         dict(label="__ignore__", shape_type="polygon", points=[[3, 0], [3, 2], [3, 1]]),
-        dict(label="crack", shape_type="mask", points=[[0, 2], [2, 2]], mask=base64.b64encode(patch.getvalue()).decode()),
+        dict(
+            label="crack",
+            shape_type="mask",
+            points=[[0, 2], [2, 2]],
+            mask=base64.b64encode(patch.getvalue()).decode(),
+        ),
     ]
     folder.json(dict(shapes=shapes, imageHeight=3, imageWidth=7), (7, 3))
     x = IGNORE
@@ -259,7 +291,9 @@ def test_labelme_shapes(folder):
 
 
 def test_outlining_only_cracks_leaves_background(folder):
-    folder.json(dict(shapes=[dict(label="crack", shape_type="rectangle", points=[[0, 0], [1, 0]])]), (3, 1))
+    folder.json(
+        dict(shapes=[dict(label="crack", shape_type="rectangle", points=[[0, 0], [1, 0]])]), (3, 1)
+    )
     assert (folder.read(), folder.names) == ([[1, 1, 0]], TWO)
 
 

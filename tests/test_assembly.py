@@ -33,10 +33,16 @@ def test_guided_masks_follow_an_edge_inside_a_patch():
     image[..., 34:] = 1  # the patches' border is at 32
     values = F.one_hot(torch.arange(8).ge(4).long()).float().expand(4, 8, 2)
     scores = torch.tensor([[0.0, 0, 1], [1, 0, 0]])
-    assert (assemble(GuidedMasks(values, image, 0), scores, (32, 64)) == 2).sum(1).tolist() == [32] * 32
-    assert (assemble(GuidedMasks(values, image, 3), scores, (32, 64)) == 2).sum(1).tolist() == [34] * 32
+    assert (assemble(GuidedMasks(values, image, 0), scores, (32, 64)) == 2).sum(1).tolist() == [
+        32
+    ] * 32
+    assert (assemble(GuidedMasks(values, image, 3), scores, (32, 64)) == 2).sum(1).tolist() == [
+        34
+    ] * 32
 
 
 def test_large_products_equal_small_ones():
     x, weight, bias = torch.randn(2, 300, 200), torch.randn(400, 200), torch.randn(400)
-    torch.testing.assert_close(linear(x, weight, bias), F.linear(x, weight, bias), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        linear(x, weight, bias), F.linear(x, weight, bias), atol=1e-4, rtol=0
+    )

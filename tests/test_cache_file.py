@@ -19,7 +19,11 @@ from mmseg_tfm2.cache.tfm2 import TFM2Cache
 @pytest.fixture
 def evidence():
     found = evidence_of({0: torch.randn(2, 3, 8).half(), 2: torch.randn(1, 1, 8).half()}, classes=4)
-    return replace(found, shots=(*found.shots, Shot(1, "é.jpg", "ff", (1, 2, 3, 4), {})), method=describe(TFM2Cache()))
+    return replace(
+        found,
+        shots=(*found.shots, Shot(1, "é.jpg", "ff", (1, 2, 3, 4), {})),
+        method=describe(TFM2Cache()),
+    )
 
 
 def test_round_trip(evidence, tmp_path):
@@ -55,7 +59,13 @@ def test_format_version_1_opens(tmp_path):
 
 @pytest.mark.parametrize(
     "damage",
-    [lambda b: b[:-9], lambda b: b[:40], lambda b: b"", lambda b: b[:-1] + bytes([b[-1] ^ 1]), lambda b: b.replace(b"class 3", b"class 9")],
+    [
+        lambda b: b[:-9],
+        lambda b: b[:40],
+        lambda b: b"",
+        lambda b: b[:-1] + bytes([b[-1] ^ 1]),
+        lambda b: b.replace(b"class 3", b"class 9"),
+    ],
 )
 def test_damage_is_named(evidence, tmp_path, damage):
     save_cache(evidence, path := tmp_path / "c.safetensors")
@@ -109,7 +119,15 @@ def test_a_file_cannot_name_code(description):
     assert "this" not in sys.modules
 
 
-@pytest.mark.parametrize(("change", "cause"), [({"name": "x"}, "not x v1"), ({"version": 2}, "not test v2"), ({"weights": "x"}, "other weights"), ({"preprocessing": "x"}, "other settings")])
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"name": "x"}, "not x v1"),
+        ({"version": 2}, "not test v2"),
+        ({"weights": "x"}, "other weights"),
+        ({"preprocessing": "x"}, "other settings"),
+    ],
+)
 def test_another_host_is_named(change, cause):
     with pytest.raises(InputError, match=cause):
         HOST.require(replace(HOST, **change), "c")

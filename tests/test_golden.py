@@ -18,18 +18,28 @@ SIZE = 150, 205
 
 def run(shared, name):
     golden = np.load(shared / f"golden/{name}.npz")
-    model = build_model(load_config(f"{name}_tfm2_ade150_32shot", {"model.decode_head.host.precision": "full"}))
+    model = build_model(
+        load_config(f"{name}_tfm2_ade150_32shot", {"model.decode_head.host.precision": "full"})
+    )
     model.host.load_weights(synthetic_weights(shared, name))
     model.set_vocabulary(Vocabulary.of(golden["vocabulary"].tolist()))
     with DefaultScope.overwrite_default_scope("mmseg"):
-        sample = Compose([dict(type="LoadImage"), dict(type="PackSegInputs")])({"img_path": shared / "golden/input.png"})
+        sample = Compose([dict(type="LoadImage"), dict(type="PackSegInputs")])(
+            {"img_path": shared / "golden/input.png"}
+        )
     images = model.data_preprocessor(pseudo_collate([sample]))["inputs"]
     (proposals,) = model.host.propose(images, [SIZE])
 
     def check(array, value, tolerance):
-        np.testing.assert_allclose(value.numpy(), golden[array], atol=tolerance, rtol=0, err_msg=array)
+        np.testing.assert_allclose(
+            value.numpy(), golden[array], atol=tolerance, rtol=0, err_msg=array
+        )
 
-    check("text_embeddings", torch.cat([model.host.classifier.text_embeddings, unit(model.host.void_embedding())]), 1e-5)
+    check(
+        "text_embeddings",
+        torch.cat([model.host.classifier.text_embeddings, unit(model.host.void_embedding())]),
+        1e-5,
+    )
     check("mask_embeddings", proposals.embeddings["clip"], 5e-5)
     check("class_logits", torch.cat([proposals.logits, proposals.void], 1), 2e-3)
     check("mask_logits", proposals.masks.logits, 5e-3)
@@ -44,14 +54,22 @@ def check_result(golden, masks, scores, check):
 @pytest.mark.parametrize("name", ["san_vitb", pytest.param("san_vitl", marks=pytest.mark.full)])
 def test_san_matches_golden(shared, name):
     golden, host, images, proposals, check = run(shared, name)
-    small = torch.nn.functional.interpolate(images, scale_factor=host.encoder_resolution, mode="bilinear")
+    small = torch.nn.functional.interpolate(
+        images, scale_factor=host.encoder_resolution, mode="bilinear"
+    )
     clip, grid = host.network.clip_features(small)
     check("clip_features", torch.cat(clip)[:, 1:, :16].mT.unflatten(2, grid), 5e-4)
-    check("attention_bias", host.network.decode(*host.network.side_features(images, clip, grid))[1][0, :, :4], 5e-3)
+    check(
+        "attention_bias",
+        host.network.decode(*host.network.side_features(images, clip, grid))[1][0, :, :4],
+        5e-3,
+    )
     check_result(golden, proposals.masks, class_scores(proposals, None), check)
 
 
-@pytest.mark.parametrize("name", ["simseg_r101c", pytest.param("ovseg_swinb", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "name", ["simseg_r101c", pytest.param("ovseg_swinb", marks=pytest.mark.full)]
+)
 def test_two_stage_hosts_match_golden(shared, name, monkeypatch):
     golden, host, images, proposals, check = run(shared, name)
     for level, features in enumerate(host.backbone(images), start=2):

@@ -18,7 +18,10 @@ RGB = GREY[..., None].repeat(3, 2)
 @pytest.mark.parametrize(
     ("name", "image"),
     [
-        *((f"{mode}.png", Image.fromarray(GREY).convert(mode)) for mode in ("L", "LA", "P", "RGBA")),
+        *(
+            (f"{mode}.png", Image.fromarray(GREY).convert(mode))
+            for mode in ("L", "LA", "P", "RGBA")
+        ),
         ("cmyk.tif", Image.fromarray(RGB).convert("CMYK")),
         ("16.png", Image.fromarray(GREY.astype(np.uint16) * 257)),
         ("12.tif", Image.fromarray(GREY.astype(np.uint16) * 16)),
@@ -33,7 +36,9 @@ def test_arrays(array):
     assert np.array_equal(read_image(array), RGB)
 
 
-@pytest.mark.parametrize("array", [RGB / 255, np.zeros((3, 8, 8), np.uint8), np.zeros((0, 8), np.uint8)])
+@pytest.mark.parametrize(
+    "array", [RGB / 255, np.zeros((3, 8, 8), np.uint8), np.zeros((0, 8), np.uint8)]
+)
 def test_ambiguous_arrays_are_refused(array):
     with pytest.raises(InputError, match="array"):
         read_image(array)
@@ -59,7 +64,9 @@ def test_damaged_and_oversized_images(tmp_path):
             read_image(tmp_path / "big.pgm")
 
 
-@pytest.mark.parametrize(("size", "expected"), [((512, 683), (640, 854)), ((100, 1000), (256, 2560))])
+@pytest.mark.parametrize(
+    ("size", "expected"), [((512, 683), (640, 854)), ((100, 1000), (256, 2560))]
+)
 def test_resize_is_pillows(size, expected):
     image = np.random.default_rng(0).integers(0, 255, (*size, 3), np.uint8)
     plain = Image.fromarray(image).resize(expected[::-1], Image.Resampling.BILINEAR)
@@ -68,7 +75,9 @@ def test_resize_is_pillows(size, expected):
 
 @pytest.mark.parametrize(("classes", "mode"), [(255, "P"), (256, "I;16")])
 def test_label_maps(tmp_path, classes, mode):
-    write_labels(tmp_path / "x.png", np.array([[0, classes - 1]]), Vocabulary.of(map(str, range(classes))))
+    write_labels(
+        tmp_path / "x.png", np.array([[0, classes - 1]]), Vocabulary.of(map(str, range(classes)))
+    )
     assert read(tmp_path / "x.png").tolist() == [[0, classes - 1]]
     with Image.open(tmp_path / "x.png") as image:
         assert image.mode == mode
@@ -76,11 +85,17 @@ def test_label_maps(tmp_path, classes, mode):
 
 @pytest.mark.parametrize(
     "text",
-    ["road, wet\ncafé\n猫 | cat", "\ufeffroad, wet\r\ncafé \r\n猫|cat\r\n\r\n \r\n", "# names\nroad, wet\ncafe\u0301\n猫 | cat\n"],
+    [
+        "road, wet\ncafé\n猫 | cat",
+        "\ufeffroad, wet\r\ncafé \r\n猫|cat\r\n\r\n \r\n",
+        "# names\nroad, wet\ncafe\u0301\n猫 | cat\n",
+    ],
 )
 def test_class_lists(tmp_path, text):
     (tmp_path / "c.txt").write_bytes(text.encode())
-    assert read_classes(tmp_path / "c.txt") == Vocabulary(("road, wet", "café", "猫"), ("road, wet", "café", "cat"))
+    assert read_classes(tmp_path / "c.txt") == Vocabulary(
+        ("road, wet", "café", "猫"), ("road, wet", "café", "cat")
+    )
 
 
 @pytest.mark.parametrize(
@@ -109,8 +124,15 @@ def test_lists_and_mappings():
 
 @pytest.mark.parametrize("name", ["ade150", "ade847", "pc59", "pc459"])
 def test_built_in_names_are_the_hosts(shared, name):
-    assert list(read_classes(name).prompts) == (shared / f"facts/vocab/{name}.txt").read_text().splitlines()
+    assert (
+        list(read_classes(name).prompts)
+        == (shared / f"facts/vocab/{name}.txt").read_text().splitlines()
+    )
 
 
 def test_raw_ids():
-    assert (raw_ids("pc59")[:3], raw_ids("pc59")[49], raw_ids("ade847")[0]) == ([2, 9, 18], 397, 2978)
+    assert (raw_ids("pc59")[:3], raw_ids("pc59")[49], raw_ids("ade847")[0]) == (
+        [2, 9, 18],
+        397,
+        2978,
+    )

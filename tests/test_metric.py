@@ -40,7 +40,10 @@ def test_miou_equals_mmsegmentation():
 def test_255_is_a_class_among_847_and_is_saved_in_16_bits(tmp_path):
     metric = SegMetric(str(tmp_path))
     metric.dataset_meta = dict(classes=[str(i) for i in range(847)], reduce_zero_label=False)
-    metric.process(None, [sample(torch.tensor([[[255, 846, 846, 3]]]), torch.tensor([[[255, 255, 846, 65535]]]))])
+    metric.process(
+        None,
+        [sample(torch.tensor([[[255, 846, 846, 3]]]), torch.tensor([[[255, 255, 846, 65535]]]))],
+    )
     assert metric.evaluate(1)["mIoU"] == 50
     assert (metric.class_scores["255"], metric.class_scores["3"]) == (50, None)
     assert read(tmp_path / "a/b.png").tolist() == [[255, 846, 846, 3]]

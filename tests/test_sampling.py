@@ -26,7 +26,9 @@ def annotations(tmp_path, reads):
     def example(index):
         def labels():
             reads.append(index)
-            return np.array([[0, 1 if index % 3 == 0 else 0, 2 if index == 7 else IGNORE]], np.uint16)
+            return np.array(
+                [[0, 1 if index % 3 == 0 else 0, 2 if index == 7 else IGNORE]], np.uint16
+            )
 
         (path := tmp_path / f"{index}.png").touch()
         return Example(path.name, path, path, labels)
@@ -43,7 +45,9 @@ def test_shots_are_capped_nested_and_seeded(annotations):
     assert Counter(label for _, label in eight) == {0: 8, 1: 8, 2: 1}
     assert two < eight
     assert eight != regions(sample_shots(annotations, 8, 1))
-    assert eight == regions(sample_shots(replace(annotations, examples=annotations.examples[::-1]), 8, 0))
+    assert eight == regions(
+        sample_shots(replace(annotations, examples=annotations.examples[::-1]), 8, 0)
+    )
 
 
 def test_the_walk_stops_early_and_is_not_repeated(annotations, reads):
@@ -82,6 +86,9 @@ def test_matching_parts_tiny_regions_and_dropped_shots():
 def test_labels_outside_the_picked_region_are_not_read():
     truth = torch.zeros(2, 4, dtype=torch.int64)
     truth[0, :2] = 1
-    (first,), (second,) = shots_of(truth, (1,)), shots_of(truth.where(truth == 1, torch.randint(2, 9, (2, 4))), (1,))
+    (first,), (second,) = (
+        shots_of(truth, (1,)),
+        shots_of(truth.where(truth == 1, torch.randint(2, 9, (2, 4))), (1,)),
+    )
     assert torch.equal(first.embeddings["clip"], second.embeddings["clip"])
     assert first.embeddings["clip"][0].argmax() == 1

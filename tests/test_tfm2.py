@@ -33,7 +33,13 @@ def plain_filter(shots, k):
     }
     overall = mean(s for row in similarity.values() for s in row)
     return {
-        n: vs if len(vs) < k else [v for v, s in zip(vs, similarity[n], strict=True) if not (s < overall and s < mean(similarity[n]))]
+        n: vs
+        if len(vs) < k
+        else [
+            v
+            for v, s in zip(vs, similarity[n], strict=True)
+            if not (s < overall and s < mean(similarity[n]))
+        ]
         for n, vs in shots.items()
     }
 
@@ -43,7 +49,9 @@ def plain_criterion(text):
     for c in range(len(text[0])):
         pairs = sum(text[i][c] * text[j][c] for i in range(count) for j in range(count) if i != j)
         centre = mean(t[c] for t in text)
-        values.append(0.7 * pairs / (count - 1) ** 2 - 0.3 * mean((t[c] - centre) ** 2 for t in text))
+        values.append(
+            0.7 * pairs / (count - 1) ** 2 - 0.3 * mean((t[c] - centre) ** 2 for t in text)
+        )
     return values
 
 
@@ -61,7 +69,9 @@ def plain_tfm2(shots, text, queries, steps, literal):
     keys = {n: key if literal else normed(key) for n, key in keys.items()}
     channels = list(range(len(text[0])))
     if steps >= 2:
-        channels = sorted(sorted(channels, key=plain_criterion(text).__getitem__)[: len(channels) // 2])
+        channels = sorted(
+            sorted(channels, key=plain_criterion(text).__getitem__)[: len(channels) // 2]
+        )
 
     def cut(vector):
         kept = [vector[c] for c in channels]
@@ -77,7 +87,10 @@ def plain_tfm2(shots, text, queries, steps, literal):
     cached = [[100 * dot(cut(q), cut(keys[n])) * values[n] for n in keys] for q in queries]
     if not literal:
         cached = plain_range_map(cached, original)
-    mixed = [[0.5 * a + 0.5 * b for a, b in zip(x, y, strict=True)] for x, y in zip(original, cached, strict=True)]
+    mixed = [
+        [0.5 * a + 0.5 * b for a, b in zip(x, y, strict=True)]
+        for x, y in zip(original, cached, strict=True)
+    ]
     for row, fused in zip(logits, plain_range_map(mixed, original), strict=True):
         for n, value in zip(keys, fused, strict=True):
             row[n] = value
@@ -98,10 +111,18 @@ def plain_tfm2(shots, text, queries, steps, literal):
 def test_equations_6_to_17_match_plain_loops(seed, config, steps, literal):
     torch.manual_seed(seed)
     text, queries = unit(torch.randn(6, 12) + 1), unit(torch.randn(7, 12))
-    shots = {n: unit(text[n] + 0.4 * torch.randn(count, 12)) for n, count in {0: 16, 1: 1, 3: 16, 5: 5}.items()}
-    keys, channels, values, logits = plain_tfm2({n: v.tolist() for n, v in shots.items()}, text.tolist(), queries.tolist(), steps, literal)
+    shots = {
+        n: unit(text[n] + 0.4 * torch.randn(count, 12))
+        for n, count in {0: 16, 1: 1, 3: 16, 5: 5}.items()
+    }
+    keys, channels, values, logits = plain_tfm2(
+        {n: v.tolist() for n, v in shots.items()}, text.tolist(), queries.tolist(), steps, literal
+    )
 
-    method, classifier = build_method(load_config(config).model.decode_head.cache), Classifier(text, 100)
+    method, classifier = (
+        build_method(load_config(config).model.decode_head.cache),
+        Classifier(text, 100),
+    )
     cache = method.refine(evidence_of(shots), classifier)
     assert (len(cache.embeddings) < 38) == (steps >= 1)
     assert cache.channels.tolist() == channels
@@ -114,7 +135,9 @@ def test_equations_6_to_17_match_plain_loops(seed, config, steps, literal):
 
 def test_equations_10_to_12_match_plain_loops():
     text = unit(torch.randn(5, 8))
-    assert ChannelReduction().criterion(text).tolist() == pytest.approx(plain_criterion(text.tolist()))
+    assert ChannelReduction().criterion(text).tolist() == pytest.approx(
+        plain_criterion(text.tolist())
+    )
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -123,7 +146,11 @@ def test_equation_5_matches_plain_loops(seed):
     truth, proposals = torch.randint(4, (60,)), torch.rand(60, 9) > 0.6  # label 3 is ignored
 
     def iou(label, q):
-        pixels = [(t == label, p[q]) for t, p in zip(truth.tolist(), proposals.tolist(), strict=True) if t != 3]
+        pixels = [
+            (t == label, p[q])
+            for t, p in zip(truth.tolist(), proposals.tolist(), strict=True)
+            if t != 3
+        ]
         return sum(a and b for a, b in pixels) / sum(a or b for a, b in pixels)
 
     regions = torch.stack([truth == label for label in range(3)]).float()
@@ -165,7 +192,9 @@ def test_fusion_leaves_the_original_alone_without_a_range_or_a_weight():
 @pytest.mark.parametrize(("count", "k", "kept"), [(16, 16, 15), (16, 32, 16), (8, 8, 8)])
 def test_the_filter_needs_k_shots_and_k_from_16(count, k, kept):
     shots = [[1.0, 0]] * (count - 1) + [[0.0, 1]]
-    cache = TFM2Cache([DynamicFilter()]).refine(evidence_of({0: shots}, k), Classifier(torch.eye(2), 100))
+    cache = TFM2Cache([DynamicFilter()]).refine(
+        evidence_of({0: shots}, k), Classifier(torch.eye(2), 100)
+    )
     assert len(cache.embeddings) == kept
 
 

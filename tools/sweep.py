@@ -15,10 +15,16 @@ from mmseg_tfm2.files import write_json
 
 def main() -> None:
     parser = config_parser(__doc__, launcher=False)
-    parser.add_argument("checkpoint", nargs="?", help="weights (default: the host's published ones)")
-    parser.add_argument("--shots", type=int, nargs="+", help="default: the config's, or 2 4 8 16 32")
+    parser.add_argument(
+        "checkpoint", nargs="?", help="weights (default: the host's published ones)"
+    )
+    parser.add_argument(
+        "--shots", type=int, nargs="+", help="default: the config's, or 2 4 8 16 32"
+    )
     parser.add_argument("--seeds", type=int, nargs="+", help="default: the config's, or 0")
-    parser.add_argument("--rows", nargs="+", metavar="CONFIG", help="configs whose caches to compare")
+    parser.add_argument(
+        "--rows", nargs="+", metavar="CONFIG", help="configs whose caches to compare"
+    )
     parser.add_argument("-o", "--output", type=Path, help="default: results.json in the work dir")
     args = parser.parse_intermixed_args()
 

@@ -8,7 +8,9 @@ from mmseg_tfm2.errors import InputError, exit_on_bad_input
 
 def main() -> None:
     parser = config_parser(__doc__)
-    parser.add_argument("checkpoint", nargs="?", help="weights (default: the host's published ones)")
+    parser.add_argument(
+        "checkpoint", nargs="?", help="weights (default: the host's published ones)"
+    )
     parser.add_argument("--out", help="a folder for the predicted label maps")
     parser.add_argument("--show", action="store_true", help="show each prediction in a window")
     parser.add_argument("--show-dir", help="a folder for painted predictions")
@@ -20,7 +22,9 @@ def main() -> None:
     config.load_from = args.checkpoint or config.get("load_from")
     config.default_hooks.pop("training", None)
     if args.show or args.show_dir:
-        config.default_hooks.visualization.update(draw=True, show=args.show, wait_time=args.wait_time)
+        config.default_hooks.visualization.update(
+            draw=True, show=args.show, wait_time=args.wait_time
+        )
         config.visualizer.save_dir = args.show_dir
     if args.tta:
         if "tta_pipeline" not in config:

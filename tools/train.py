@@ -22,7 +22,9 @@ def main() -> None:
     gpu = torch.cuda.is_available()
     if args.amp:
         config.optim_wrapper.type = "AmpOptimWrapper" if gpu else "Bf16OptimWrapper"
-    config.model_wrapper_cfg = None if gpu else {"type": "MMDistributedDataParallel", "device_ids": None}
+    config.model_wrapper_cfg = (
+        None if gpu else {"type": "MMDistributedDataParallel", "device_ids": None}
+    )
     build_runner(config, args).train()
 
 

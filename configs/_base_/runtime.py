@@ -3,7 +3,9 @@ default_scope = "mmseg"
 env_cfg = dict(dist_cfg=dict(backend="nccl"))
 model_wrapper_cfg = dict(type="InferenceWrapper")
 log_processor = dict(by_epoch=False)
-visualizer = dict(type="SegLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer")
+visualizer = dict(
+    type="SegLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")], name="visualizer"
+)
 
 default_hooks = dict(
     logger=dict(type="LoggerHook", interval=50, log_metric_by_epoch=False),

@@ -31,7 +31,11 @@ train_dataloader = dict(
         ],
     ),
 )
-test_pipeline = [dict(type="LoadImage"), dict(type="ProtocolResize", pad=True), dict(type="PackSegInputs")]
+test_pipeline = [
+    dict(type="LoadImage"),
+    dict(type="ProtocolResize", pad=True),
+    dict(type="PackSegInputs"),
+]
 
 train_cfg = dict(type="IterBasedTrainLoop", max_iters=37200)  # 100 epochs
 optim_wrapper = dict(

@@ -5,7 +5,10 @@ model = dict(decode_head=dict(host=dict(remember_tokens=True)))
 _every = (1, 2, 4, 8, 16, 32)
 _kernel = dict(type="KernelCache")
 sweep = dict(
-    datasets={name: dict(data_root=f"data/{name}") for name in ("coco133", "voc21", "camvid11", "clothing59")},
+    datasets={
+        name: dict(data_root=f"data/{name}")
+        for name in ("coco133", "voc21", "camvid11", "clothing59")
+    },
     shots=(2, 8, 32),
     seeds=(0, 1, 2),
     rows=dict(

@@ -15,7 +15,9 @@ def spread_order(count: int) -> Tensor:
     return (torch.arange(count, dtype=torch.float64) * _GOLDEN).frac().argsort()
 
 
-def kmeans(points: Tensor, count: int, iterations: int = 6, weights: Tensor | None = None) -> tuple[Tensor, Tensor]:
+def kmeans(
+    points: Tensor, count: int, iterations: int = 6, weights: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Unit centres [count, C] of unit ``points`` [P, C], and each point's centre [P].
 
     Nothing is random. A centre that loses all its points stays where it was.

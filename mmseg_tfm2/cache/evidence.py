@@ -110,7 +110,9 @@ class Evidence:
         names, full = self.vocabulary.names, self.shots_per_class
         counts = list(zip(names, self.counts(), strict=True))
         groups = {
-            f"classes with fewer than {full} shots": [f"{n} ({c})" for n, c in counts if 0 < c < full],
+            f"classes with fewer than {full} shots": [
+                f"{n} ({c})" for n, c in counts if 0 < c < full
+            ],
             "classes with no shots, known by name alone": [name for name, c in counts if not c],
             "shots dropped, as they overlap no proposal": [
                 f"{names[shot.label]} in {shot.image}" for shot in self.shots if not shot.rows
@@ -156,9 +158,13 @@ class Evidence:
     def without_shots(self, image: str, names: Iterable[str] = ()) -> Evidence:
         """Without the shots from one image: those of the named classes, or all."""
         labels = {self.vocabulary.index(name) for name in names}
-        kept = tuple(s for s in self.shots if s.image != image or (labels and s.label not in labels))
+        kept = tuple(
+            s for s in self.shots if s.image != image or (labels and s.label not in labels)
+        )
         if len(kept) == len(self.shots):
-            raise InputError(f"no such shot comes from {image!r}; `tfm2 cache info --shots` lists them")
+            raise InputError(
+                f"no such shot comes from {image!r}; `tfm2 cache info --shots` lists them"
+            )
         return replace(self, shots=kept)
 
 

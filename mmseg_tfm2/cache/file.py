@@ -68,9 +68,13 @@ def _decode(header: dict[str, Any], tensors: dict[str, Tensor]) -> Evidence:
             raise ValueError("a shot has no class")
         embeddings = {space: rows[index] for space, rows in parts.items() if entry["rows"]}
         x0, y0, x1, y1 = map(int, entry["box"])
-        shots.append(Shot(entry["label"], entry["image"], entry["sha256"], (x0, y0, x1, y1), embeddings))
+        shots.append(
+            Shot(entry["label"], entry["image"], entry["sha256"], (x0, y0, x1, y1), embeddings)
+        )
     host = HostIdentity(**header["host"])
-    return Evidence(vocabulary, host, tuple(shots), int(header["shots_per_class"]), header["method"])
+    return Evidence(
+        vocabulary, host, tuple(shots), int(header["shots_per_class"]), header["method"]
+    )
 
 
 def is_cache(path: Path) -> bool:

@@ -72,19 +72,30 @@ class FittedKernel:
 
     def __init__(self, settings: KernelCache, evidence: Evidence, classifier: Classifier) -> None:
         self.settings, text = settings, classifier.text_embeddings
-        groups = {label: list(shots) for label, shots in groupby(evidence.usable, lambda shot: shot.label)}
-        most = fair_share([sum(s.rows - 1 for s in shots) for shots in groups.values()], settings.max_prototypes)
-        classes = [ClassSamples.of(shots, settings.text_space_weight, most, text.device) for shots in groups.values()]
+        groups = {
+            label: list(shots) for label, shots in groupby(evidence.usable, lambda shot: shot.label)
+        }
+        most = fair_share(
+            [sum(s.rows - 1 for s in shots) for shots in groups.values()], settings.max_prototypes
+        )
+        classes = [
+            ClassSamples.of(shots, settings.text_space_weight, most, text.device)
+            for shots in groups.values()
+        ]
         self.labels = torch.tensor(list(groups), device=text.device)
         self.shots = text.new_tensor([len(shots) for shots in groups.values()])
         self.points = torch.cat([samples.points for samples in classes])
-        self.classes = torch.repeat_interleave(torch.tensor([len(c.points) for c in classes], device=text.device))
+        self.classes = torch.repeat_interleave(
+            torch.tensor([len(c.points) for c in classes], device=text.device)
+        )
         likeness = torch.stack([samples.likeness for samples in classes])
         self.likeness = likeness.where(~likeness.isnan(), likeness.nanmean())
 
         # The kernel's width follows the data, so one setting serves every host and domain.
         means = torch.stack([samples.points.mean(0) for samples in classes])
-        between = (means.sum(0).square().sum() - means.square().sum()) / max(1, len(means) * (len(means) - 1))
+        between = (means.sum(0).square().sum() - means.square().sum()) / max(
+            1, len(means) * (len(means) - 1)
+        )
         self.beta = settings.bandwidth / (1 - between).clamp(min=_MIN_SPREAD)
 
         weights = torch.cat([samples.weights for samples in classes])
@@ -93,12 +104,16 @@ class FittedKernel:
         prior = self._prior(logits)
         # By how many logits a class without shots beats those with, on each class's own samples.
         deficit = logits.amax(1) - logits[:, self.labels].amax(1)
-        self.gain = settings.familiarity_gain + settings.deficit_gain * (weights * deficit) @ targets / (weights @ targets)
+        self.gain = settings.familiarity_gain + settings.deficit_gain * (
+            weights * deficit
+        ) @ targets / (weights @ targets)
         self.prior_weight = self._prior_weight(prior, targets, weights)
         gram = self._kernel(linear(self.points, self.points)).double()
         gram.diagonal().add_(settings.ridge / weights)
         residual = (targets - self.prior_weight * prior).double()
-        self.coefficients = torch.cholesky_solve(residual, torch.linalg.cholesky(gram)).T.float().contiguous()
+        self.coefficients = (
+            torch.cholesky_solve(residual, torch.linalg.cholesky(gram)).T.float().contiguous()
+        )
 
     def _prior(self, logits: Tensor) -> Tensor:
         return (_PRIOR_SOFTNESS * logits[:, self.labels]).softmax(1)
@@ -110,7 +125,9 @@ class FittedKernel:
         """t: the slope of the labels on the host's probabilities. Meaningless names give about 0."""
         balanced = (weights / (weights @ targets)[self.classes])[:, None] / targets.shape[1]
         centred = prior - (balanced * prior).sum(0)
-        slope = (balanced * centred * targets).sum() / (balanced * centred**2).sum().clamp(min=1e-12)
+        slope = (balanced * centred * targets).sum() / (balanced * centred**2).sum().clamp(
+            min=1e-12
+        )
         return slope.clamp(0, self.settings.prior)
 
     def _familiarity(self, queries: Tensor, cosines: Tensor, best: Tensor) -> Tensor:
@@ -122,7 +139,9 @@ class FittedKernel:
         nearest = cosines.masked_fill(self.classes != best[:, None], -1).amax(1)
         spread = (1 - queries.mean(0).square().sum()).clamp(min=_MIN_SPREAD)
         default, measured = settings.reach * spread, _SLACK * (1 - self.likeness[best])
-        reach = torch.where(measured.isnan(), default, torch.lerp(default, measured, _MEASURED_SHARE))
+        reach = torch.where(
+            measured.isnan(), default, torch.lerp(default, measured, _MEASURED_SHARE)
+        )
         doubt = settings.max_doubt * self.shots[best] / (self.shots[best] + 2)
         return (self.gain[best] * (reach - (1 - nearest)) / spread).clamp(min=-doubt)
 
@@ -131,11 +150,15 @@ class FittedKernel:
             return logits
         queries = join(embeddings, self.settings.text_space_weight)
         cosines = linear(queries, self.points)
-        scores = self.prior_weight * self._prior(logits) + linear(self._kernel(cosines), self.coefficients)
+        scores = self.prior_weight * self._prior(logits) + linear(
+            self._kernel(cosines), self.coefficients
+        )
         top, best = scores.max(1)
         level = logits[:, self.labels].amax(1)
         if len(self.labels) < logits.shape[1]:
             level = level + self._familiarity(queries, cosines, best)
-        corrected = logits.index_copy(1, self.labels, level[:, None] + self.settings.sharpness * (scores - top[:, None]))
+        corrected = logits.index_copy(
+            1, self.labels, level[:, None] + self.settings.sharpness * (scores - top[:, None])
+        )
         # The classes keep their total, and so void keeps its probability.
         return corrected.log_softmax(1) + logits.logsumexp(1, keepdim=True)

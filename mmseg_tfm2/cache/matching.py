@@ -41,7 +41,9 @@ class Overlap:
         """Eq. 5: for each region the proposal of highest IoU, or None if it overlaps none."""
         union = self.region_area[:, None] + self.proposal_area - self.intersection
         iou, best = (self.intersection / union.clamp(min=1e-12)).max(1)
-        return [q if found else None for q, found in zip(best.tolist(), (iou > 0).tolist(), strict=True)]
+        return [
+            q if found else None for q, found in zip(best.tolist(), (iou > 0).tolist(), strict=True)
+        ]
 
     def inside(self) -> Tensor:
         """The share of each proposal that lies in each region, [R, Q]."""

@@ -24,7 +24,9 @@ class Component:
     def require(self, **conditions: bool) -> None:
         for name, holds in conditions.items():
             if not holds:
-                raise InputError(f"{type(self).__name__}: {name}={getattr(self, name)!r} is out of range")
+                raise InputError(
+                    f"{type(self).__name__}: {name}={getattr(self, name)!r} is out of range"
+                )
 
 
 @dataclass
@@ -45,7 +47,9 @@ def build_method(config: Mapping[str, Any]) -> CacheMethod:
 def describe(component: Component) -> dict[str, Any]:
     """A component's name and every setting, defaults included, as plain data."""
     values = {field.name: getattr(component, field.name) for field in fields(component)}
-    settings = {k: [describe(c) for c in v] if isinstance(v, list) else v for k, v in values.items()}
+    settings = {
+        k: [describe(c) for c in v] if isinstance(v, list) else v for k, v in values.items()
+    }
     return {"name": type(component).__name__, "settings": settings}
 
 

@@ -29,12 +29,20 @@ class NearestNeighbourCache(CacheMethod):
 
     def fit(self, evidence: Evidence, classifier: Classifier) -> Correction:
         device, shots = classifier.text_embeddings.device, evidence.usable
-        points = unit(torch.cat([shot.embeddings[self.space][1:] for shot in shots]).to(device, torch.float32))
-        labels = torch.tensor([shot.label for shot in shots for _ in range(shot.rows - 1)], device=device)
+        points = unit(
+            torch.cat([shot.embeddings[self.space][1:] for shot in shots]).to(device, torch.float32)
+        )
+        labels = torch.tensor(
+            [shot.label for shot in shots for _ in range(shot.rows - 1)], device=device
+        )
 
         def correct(embeddings: Embeddings, logits: Tensor) -> Tensor:
-            cosines, nearest = linear(embeddings[self.space], points).topk(min(self.neighbours, len(points)))
-            votes = torch.zeros_like(logits).scatter_add_(1, labels[nearest], (cosines / self.temperature).softmax(1))
+            cosines, nearest = linear(embeddings[self.space], points).topk(
+                min(self.neighbours, len(points))
+            )
+            votes = torch.zeros_like(logits).scatter_add_(
+                1, labels[nearest], (cosines / self.temperature).softmax(1)
+            )
             return votes.log() + logits.logsumexp(1, keepdim=True)
 
         return correct

@@ -18,17 +18,26 @@ def find_outliers(evidence: Evidence) -> dict[Shot, int | None]:
     """
     if not (shots := evidence.usable):
         return {}
-    whole = unit(torch.stack([torch.cat([rows[1] for _, rows in sorted(s.embeddings.items())]) for s in shots]).float())
+    whole = unit(
+        torch.stack(
+            [torch.cat([rows[1] for _, rows in sorted(s.embeddings.items())]) for s in shots]
+        ).float()
+    )
     labels = torch.tensor([shot.label for shot in shots])
     sums = whole.new_zeros(len(evidence.vocabulary), whole.shape[1]).index_add_(0, labels, whole)
     own = (whole * unit(sums[labels] - whole)).sum(1)
     suspects: dict[Shot, int | None] = {}
     for label in (labels.bincount() >= _MIN_SHOTS).nonzero()[:, 0].tolist():
         members = (labels == label).nonzero()[:, 0]
-        rival, rival_label = (whole[members] @ unit(sums).T).index_fill_(1, torch.tensor(label), -1).max(1)
+        rival, rival_label = (
+            (whole[members] @ unit(sums).T).index_fill_(1, torch.tensor(label), -1).max(1)
+        )
         distance = 1 - own[members]
         unusual = distance > distance.median()
-        misplaced, remote = unusual & (rival > own[members]), distance > 2 * distance.median() + 1e-3
+        misplaced, remote = (
+            unusual & (rival > own[members]),
+            distance > 2 * distance.median() + 1e-3,
+        )
         for index in (misplaced | remote).nonzero()[:, 0].tolist():
             suspects[shots[members[index]]] = int(rival_label[index]) if misplaced[index] else None
     return suspects

@@ -23,8 +23,12 @@ def join(embeddings: Embeddings, text_space_weight: float) -> Tensor:
     others = sorted(embeddings.keys() - {TEXT_SPACE})
     if not others or text_space_weight == 1:
         return unit(embeddings[TEXT_SPACE].float())
-    weights = {TEXT_SPACE: text_space_weight} | dict.fromkeys(others, (1 - text_space_weight) / len(others))
-    return torch.cat([unit(embeddings[space].float()) * weight**0.5 for space, weight in weights.items()], dim=1)
+    weights = {TEXT_SPACE: text_space_weight} | dict.fromkeys(
+        others, (1 - text_space_weight) / len(others)
+    )
+    return torch.cat(
+        [unit(embeddings[space].float()) * weight**0.5 for space, weight in weights.items()], dim=1
+    )
 
 
 def fair_share(sizes: Sequence[int], budget: int) -> int:
@@ -51,15 +55,22 @@ class ClassSamples:
     likeness: Tensor
 
     @classmethod
-    def of(cls, shots: Sequence[Shot], text_space_weight: float, most: int, device: torch.device) -> ClassSamples:
+    def of(
+        cls, shots: Sequence[Shot], text_space_weight: float, most: int, device: torch.device
+    ) -> ClassSamples:
         """Time and memory are linear in the shots."""
-        rows = {space: torch.cat([s.embeddings[space][1:] for s in shots]).to(device) for space in shots[0].embeddings}
+        rows = {
+            space: torch.cat([s.embeddings[space][1:] for s in shots]).to(device)
+            for space in shots[0].embeddings
+        }
         points = join(rows, text_space_weight)
         sizes = torch.tensor([shot.rows - 1 for shot in shots], device=device)
         source = torch.repeat_interleave(sizes)
         weights = sizes.float().rsqrt()[source]  # a large region counts for more, but not in full
         probes = slice(None, None, -(-len(points) // _PROBES))
-        nearest = linear(points[probes], points).masked_fill_(source[probes, None] == source, -1).amax(1)
+        nearest = (
+            linear(points[probes], points).masked_fill_(source[probes, None] == source, -1).amax(1)
+        )
         likeness = (nearest * weights[probes]).sum() / weights[probes].sum()
         if len(points) > most:
             centres, members = kmeans(points, most, iterations=3, weights=weights)

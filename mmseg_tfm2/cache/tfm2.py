@@ -9,7 +9,13 @@ import torch
 from mmseg.registry import MODELS
 from torch import Tensor
 
-from mmseg_tfm2.cache.evidence import TEXT_SPACE, Classifier, Embeddings, Evidence, matched_embeddings
+from mmseg_tfm2.cache.evidence import (
+    TEXT_SPACE,
+    Classifier,
+    Embeddings,
+    Evidence,
+    matched_embeddings,
+)
 from mmseg_tfm2.cache.methods import CacheMethod, Correction
 from mmseg_tfm2.cache.refiners import ChannelReduction, DynamicFilter, FeatureAlignment, MaskCache
 

@@ -61,9 +61,13 @@ class LabelOptions:
 
     def __post_init__(self) -> None:
         if self.unlabelled not in ("background", "ignore"):
-            raise InputError(f"unlabelled must be 'background' or 'ignore', not {self.unlabelled!r}")
+            raise InputError(
+                f"unlabelled must be 'background' or 'ignore', not {self.unlabelled!r}"
+            )
         if not 0 <= (self.ignore_value or 0) <= IGNORE:
-            raise InputError(f"the value to ignore must lie in 0..{IGNORE}, not {self.ignore_value}")
+            raise InputError(
+                f"the value to ignore must lie in 0..{IGNORE}, not {self.ignore_value}"
+            )
 
 
 def _json_layers(root: Path, paths: list[Path]) -> Layers | None:
@@ -101,7 +105,11 @@ def _mask_files(images: Path, root: Path) -> dict[str, Path]:
 
 
 def _read_layers(
-    images: Path, root: Path, classes: Classes | None, known: Vocabulary | None, options: LabelOptions
+    images: Path,
+    root: Path,
+    classes: Classes | None,
+    known: Vocabulary | None,
+    options: LabelOptions,
 ) -> Layers:
     if (root / "SegmentationClass").is_dir():
         root /= "SegmentationClass"
@@ -123,7 +131,9 @@ def _read_layers(
 def _pair(root: Path, layers: list[Layer]) -> Iterator[tuple[Path, Layer]]:
     """Match by relative path or, where the two trees differ, by a stem that only one image has."""
     masks = {os.path.abspath(layer.file) for layer in layers}  # they may lie among the images
-    images = by_key([path for path in find_images(root) if os.path.abspath(path) not in masks], root)
+    images = by_key(
+        [path for path in find_images(root) if os.path.abspath(path) not in masks], root
+    )
     by_stem = defaultdict(list)
     for path in images.values():
         by_stem[path.stem].append(path)
@@ -135,11 +145,15 @@ def _pair(root: Path, layers: list[Layer]) -> Iterator[tuple[Path, Layer]]:
         if not found:
             raise InputError(f"{layer.file}: annotates {layer.key!r}, but {root} has no such image")
         if len(found) > 1:
-            raise InputError(f"{layer.file}: could belong to any of {listing(found)}, which share a stem")
+            raise InputError(
+                f"{layer.file}: could belong to any of {listing(found)}, which share a stem"
+            )
         if (twin := paired.setdefault(found[0], layer)) is not layer:
             raise InputError(f"{found[0]}: is annotated twice, in {twin.file} and {layer.file}")
     if bare := [path for path in images.values() if path not in paired]:
-        logger.warning("skipping %d image(s) with no mask or annotation: %s", len(bare), listing(bare))
+        logger.warning(
+            "skipping %d image(s) with no mask or annotation: %s", len(bare), listing(bare)
+        )
     yield from sorted(paired.items(), key=lambda pair: pair[0])
 
 
@@ -191,7 +205,9 @@ def read_annotations(
     if not partial_labels:
         rest = own.background if own.background is not None or not source.binary else 0
         if source.outlines and vocabulary.background is None:
-            raise InputError(f"{labels}: the vocabulary has no background; give --unlabelled ignore")
+            raise InputError(
+                f"{labels}: the vocabulary has no background; give --unlabelled ignore"
+            )
         if source.outlines or rest is not None:
             table[UNLABELLED] = vocabulary.background if source.outlines else table[rest]
     elif not source.outlines and own.background is not None:
@@ -199,10 +215,17 @@ def read_annotations(
 
     folder = images if images.is_dir() else images.parent
     examples = [
-        Example(image.relative_to(folder).as_posix(), image, layer.file, partial(_read, image, layer, table, own))
+        Example(
+            image.relative_to(folder).as_posix(),
+            image,
+            layer.file,
+            partial(_read, image, layer, table, own),
+        )
         for image, layer in _pair(images, source.layers)
     ]
     if not examples:
         raise InputError(f"{labels}: annotates no images")
     reading = digest(own.names, vocabulary.names, options, source.binary, source.colours)
-    return Annotations(vocabulary, examples, reading, source.numbered and options.reduce_zero_label is None)
+    return Annotations(
+        vocabulary, examples, reading, source.numbered and options.reduce_zero_label is None
+    )

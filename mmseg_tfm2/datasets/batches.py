@@ -12,7 +12,9 @@ from mmseg_tfm2.datasets.dataset import Sample
 _WAITING = 8  # batches' worth of samples that may wait for others of their size
 
 
-def batch_by_size(samples: Iterable[Sample], preprocessor: Any, size: int | None = None) -> Iterator[dict[str, Any]]:
+def batch_by_size(
+    samples: Iterable[Sample], preprocessor: Any, size: int | None = None
+) -> Iterator[dict[str, Any]]:
     """Group samples that pad to the same shape, so that no image is padded for another's sake.
 
     Samples come out in another order, but the oldest waits for a bounded time.
@@ -21,7 +23,10 @@ def batch_by_size(samples: Iterable[Sample], preprocessor: Any, size: int | None
         preprocessor: The model's, which knows its device and its padding.
         size: The largest batch. By default 8 on a GPU, and 1 on a CPU, which gains nothing from more.
     """
-    size, divisor = size or (1 if preprocessor.device.type == "cpu" else 8), preprocessor.size_divisor or 1
+    size, divisor = (
+        size or (1 if preprocessor.device.type == "cpu" else 8),
+        preprocessor.size_divisor or 1,
+    )
     groups: dict[tuple[int, ...], list[Sample]] = {}
     for sample in samples:
         if isinstance(sample["inputs"], list):  # test-time augmentation

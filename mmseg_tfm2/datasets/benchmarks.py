@@ -50,7 +50,11 @@ BENCHMARKS = {
     ),
     **{
         f"pc{count}": Benchmark(
-            "data/VOCdevkit/VOC2010", "JPEGImages", f"annotations_{count}/{{}}", (4998, 5105), _PASCAL_CONTEXT
+            "data/VOCdevkit/VOC2010",
+            "JPEGImages",
+            f"annotations_{count}/{{}}",
+            (4998, 5105),
+            _PASCAL_CONTEXT,
         )
         for count in (59, 459)
     },
@@ -78,7 +82,9 @@ class BenchmarkDataset(ExampleDataset):
     ) -> None:
         benchmark = find_benchmark(name)
         root = Path(data_root or benchmark.root)
-        images, labels = (root / folder.format(split) for folder in (benchmark.images, benchmark.labels))
+        images, labels = (
+            root / folder.format(split) for folder in (benchmark.images, benchmark.labels)
+        )
         remedy = f"{benchmark.how_to_get}, then run tools/prepare_data.py {name}"
         for folder in (images, labels):
             if not folder.is_dir() or (folder / UNFINISHED).exists():

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from mmengine import DefaultScope
 from mmengine.dataset import Compose
 from mmseg.registry import DATASETS
 from torch.utils.data import Dataset
@@ -22,6 +23,11 @@ from mmseg_tfm2.files import digest
 from mmseg_tfm2.vocabulary import IGNORE, Vocabulary, ignore_index
 
 Sample = dict[str, Any]
+
+
+def build_pipeline(steps: Sequence[Any]) -> Compose:
+    with DefaultScope.overwrite_default_scope("mmseg"):
+        return Compose(list(steps))
 
 
 class ExampleDataset(Dataset[Sample]):
@@ -44,7 +50,7 @@ class ExampleDataset(Dataset[Sample]):
             kept = every[:indices] if isinstance(indices, int) else [every[i] for i in indices]
             annotations = replace(annotations, examples=kept)
         self.annotations = annotations
-        self.pipeline = Compose(list(pipeline))
+        self.pipeline = build_pipeline(pipeline)
 
     @property
     def metainfo(self) -> dict[str, Any]:
@@ -102,7 +108,9 @@ class FolderDataset(ExampleDataset):
     ) -> None:
         if isinstance(classes, str) and Path(data_root, classes).is_file():
             classes = Path(data_root, classes)
-        found = read_annotations(Path(data_root, images), Path(data_root, labels), classes, **label_options)
+        found = read_annotations(
+            Path(data_root, images), Path(data_root, labels), classes, **label_options
+        )
         super().__init__(found, pipeline, indices)
         self.reduce_zero_label = bool(label_options.get("reduce_zero_label"))
 
@@ -112,12 +120,20 @@ def _read_mask(reader: IndexReader, image: Path, mask: Path) -> np.ndarray:
 
 
 def listed_annotations(
-    pairs: Sequence[tuple[Path, Path]], root: Path, vocabulary: Vocabulary, reduce_zero_label: bool = False
+    pairs: Sequence[tuple[Path, Path]],
+    root: Path,
+    vocabulary: Vocabulary,
+    reduce_zero_label: bool = False,
 ) -> Annotations:
     """Annotations from (image, index mask) pairs whose images lie below ``root``."""
     reader = IndexReader(len(vocabulary), reduce_zero_label)
     examples = [
-        Example(image.relative_to(root).as_posix(), image, mask, partial(_read_mask, reader, image, mask))
+        Example(
+            image.relative_to(root).as_posix(),
+            image,
+            mask,
+            partial(_read_mask, reader, image, mask),
+        )
         for image, mask in pairs
     ]
     if not examples:
@@ -135,14 +151,22 @@ def build_dataset(config: Mapping[str, Any], pipeline: Sequence[Any]) -> Example
         raise InputError(f"{config['type']}: a subset of its classes is not supported")
     infos = [dataset.get_data_info(index) for index in range(len(dataset))]
     pairs = [(Path(info["img_path"]), Path(info["seg_map_path"])) for info in infos]
-    root, vocabulary = Path(dataset.data_prefix["img_path"]), Vocabulary.of(dataset.metainfo["classes"])
-    adapted = ExampleDataset(listed_annotations(pairs, root, vocabulary, dataset.reduce_zero_label), config["pipeline"])
+    root, vocabulary = (
+        Path(dataset.data_prefix["img_path"]),
+        Vocabulary.of(dataset.metainfo["classes"]),
+    )
+    adapted = ExampleDataset(
+        listed_annotations(pairs, root, vocabulary, dataset.reduce_zero_label), config["pipeline"]
+    )
     adapted.reduce_zero_label = dataset.reduce_zero_label
     return adapted
 
 
 def build_references(
-    queries: Mapping[str, Any], changes: Mapping[str, Any] | None, pipeline: Sequence[Any], vocabulary: Vocabulary
+    queries: Mapping[str, Any],
+    changes: Mapping[str, Any] | None,
+    pipeline: Sequence[Any],
+    vocabulary: Vocabulary,
 ) -> ExampleDataset:
     """The dataset that shots come from: the config of the ``queries``, with ``changes``."""
     if not changes:
@@ -150,5 +174,7 @@ def build_references(
     kept = {} if "type" in changes else {k: v for k, v in queries.items() if k != "indices"}
     references = build_dataset({**kept, **changes, "pipeline": pipeline}, pipeline)
     if references.annotations.vocabulary != vocabulary:
-        raise InputError("the references and the test split have different classes; give both one class list")
+        raise InputError(
+            "the references and the test split have different classes; give both one class list"
+        )
     return references

@@ -29,7 +29,9 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MA
 
 def _check_size(size: tuple[int, ...], name: object) -> None:
     if not 0 < size[0] * size[1] <= MAX_PIXELS:
-        raise InputError(f"{name}: {size[0]}x{size[1]} is outside the limit of {MAX_PIXELS:,} pixels")
+        raise InputError(
+            f"{name}: {size[0]}x{size[1]} is outside the limit of {MAX_PIXELS:,} pixels"
+        )
 
 
 @contextmanager

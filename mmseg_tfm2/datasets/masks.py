@@ -45,7 +45,7 @@ def read_values(path: Path, num_classes: int) -> np.ndarray:
         palette = np.array(image.getpalette(), np.uint8).reshape(-1, 3)
         greys = palette[:, 0]
         if (
-            (palette.T == greys).all()
+            (greys == palette.T).all()
             and len(set(greys)) == len(greys) > values.max()
             and all(grey <= num_classes or grey == 255 for grey in greys.tolist())
         ):
@@ -57,7 +57,9 @@ def read_values(path: Path, num_classes: int) -> np.ndarray:
             colour = colour * ~transparent[..., None]
         values = colour[..., 0]
         if (colour != values[..., None]).any():
-            raise InputError(f"{path}: a colour mask needs a CVAT labelmap.txt, beside it or as --classes")
+            raise InputError(
+                f"{path}: a colour mask needs a CVAT labelmap.txt, beside it or as --classes"
+            )
         if transparent is not None and transparent.any():
             if not values.any() and not transparent.all():
                 raise InputError(f"{path}: is drawn in the alpha channel alone; save it as grey")
@@ -106,7 +108,9 @@ class IndexReader:
     def _outside(self, path: Path, values: np.ndarray) -> InputError:
         found, count = np.unique(values).tolist(), self.num_classes
         if self.binary:
-            return InputError(f"{path}: holds {listing(found)}, but binary masks hold only 0 and 255")
+            return InputError(
+                f"{path}: holds {listing(found)}, but binary masks hold only 0 and 255"
+            )
         first = int(self.reduce_zero_label)
         hint = "complete the class list, or give --ignore-value"
         if found == [count]:
@@ -132,7 +136,10 @@ def _survey(paths: Sequence[Path], num_classes: int) -> dict[Path, set[int]]:
 
 
 def index_layers(
-    masks: dict[str, Path], vocabulary: Vocabulary, reduce_zero_label: bool, ignore_value: int | None
+    masks: dict[str, Path],
+    vocabulary: Vocabulary,
+    reduce_zero_label: bool,
+    ignore_value: int | None,
 ) -> Layers:
     """Masks of class indices, or binary ones: the folder as a whole tells which."""
     survey = _survey(list(masks.values()), len(vocabulary))
@@ -146,7 +153,8 @@ def index_layers(
         if len(vocabulary) == 2 and 1 not in values:
             binary = (1, 0) if vocabulary.background == 1 else (0, 1)
         elif values <= {0} | white or (
-            len(vocabulary) == 2 and not any(1 in found and found & white for found in survey.values())
+            len(vocabulary) == 2
+            and not any(1 in found and found & white for found in survey.values())
         ):
             raise InputError(
                 f"{first}: 255 could be the object or ignored pixels; give binary masks (0 and 255) "

@@ -12,7 +12,13 @@ from PIL import Image
 from scipy.io import loadmat, matlab
 from tqdm import tqdm
 
-from mmseg_tfm2.datasets.benchmarks import SPLITS, UNFINISHED, Benchmark, BenchmarkDataset, find_benchmark
+from mmseg_tfm2.datasets.benchmarks import (
+    SPLITS,
+    UNFINISHED,
+    Benchmark,
+    BenchmarkDataset,
+    find_benchmark,
+)
 from mmseg_tfm2.datasets.class_lists import raw_ids
 from mmseg_tfm2.datasets.images import open_image
 from mmseg_tfm2.datasets.layers import check_size
@@ -92,7 +98,9 @@ def _run(jobs: Jobs, folder: Path, workers: int) -> None:
     (folder / UNFINISHED).unlink()
 
 
-def prepare(name: str, data_root: str | None = None, workers: int = WORKERS, subset: bool = False) -> list[int]:
+def prepare(
+    name: str, data_root: str | None = None, workers: int = WORKERS, subset: bool = False
+) -> list[int]:
     """Prepare whatever is not yet done, and return the number of images in each split.
 
     Args:
@@ -100,7 +108,9 @@ def prepare(name: str, data_root: str | None = None, workers: int = WORKERS, sub
     """
     benchmark = find_benchmark(name)
     root = Path(data_root or benchmark.root)
-    for needed in ["images"] if name.startswith("ade") else ["JPEGImages", "ImageSets/Main", "trainval"]:
+    for needed in (
+        ["images"] if name.startswith("ade") else ["JPEGImages", "ImageSets/Main", "trainval"]
+    ):
         if not (root / needed).is_dir():
             raise InputError(f"{root / needed}: missing; {benchmark.how_to_get}")
     counts = []

@@ -41,13 +41,17 @@ def census(annotations: Annotations, examples: Sequence[Example]) -> Iterator[di
     def count(job: tuple[str, Example]) -> tuple[str, list[list[int]]]:
         key, example = job
         labels = example.labels().ravel()
-        starts = np.flatnonzero(np.diff(labels, prepend=~labels[:1]))  # runs are far fewer than pixels
+        starts = np.flatnonzero(
+            np.diff(labels, prepend=~labels[:1])
+        )  # runs are far fewer than pixels
         values, lengths = labels[starts], np.diff(starts, append=labels.size)
         areas = np.bincount(values[values != IGNORE], lengths[values != IGNORE])
         return key, [[int(label), int(areas[label])] for label in np.flatnonzero(areas)]
 
     keys = [digest(stamp(example.annotation), example.name) for example in examples]
-    fresh = read_ahead(count, [job for job in zip(keys, examples, strict=True) if job[0] not in known])
+    fresh = read_ahead(
+        count, [job for job in zip(keys, examples, strict=True) if job[0] not in known]
+    )
     try:
         for key in keys:
             while key not in known:

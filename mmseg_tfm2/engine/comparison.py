@@ -39,6 +39,8 @@ def queries(
 ) -> Iterator[Query]:
     by_name: Mapping[str, Example] = {example.name: example for example in examples}
     found = model.proposals(read_ahead(dataset.load, examples))
-    for sample, proposals in tqdm(found, "evaluating", len(examples), unit="image", disable=not progress):
+    for sample, proposals in tqdm(
+        found, "evaluating", len(examples), unit="image", disable=not progress
+    ):
         truth = sample.gt_sem_seg.data[0].to(model.host.device)
         yield Query(by_name[sample.example], truth, proposals, proposals.masks.rendered())

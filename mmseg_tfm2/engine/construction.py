@@ -35,7 +35,9 @@ def _coverage(region: Tensor, size: Size) -> Tensor:
 
 
 def _box(region: Tensor) -> tuple[int, int, int, int]:
-    xs, ys = (region.view(torch.uint8).amax(axis).nonzero()[:, 0].tolist() or [0] for axis in (0, 1))
+    xs, ys = (
+        region.view(torch.uint8).amax(axis).nonzero()[:, 0].tolist() or [0] for axis in (0, 1)
+    )
     return xs[0], ys[0], xs[-1] + 1, ys[-1] + 1
 
 
@@ -60,10 +62,15 @@ def _embeddings(proposals: Proposals, region: Tensor, best: int, inside: Tensor)
     masks = proposals.masks.rows(0, proposals.masks.size[0]).flatten(0, 1)[:, parts].T
     # Squared, so that cells shared with a neighbour count for little.
     pooled = proposals.pool(torch.cat([region[None] ** 2, masks * region**2]))
-    return {space: torch.cat([values[best, None], pooled[space]]) for space, values in proposals.embeddings.items()}
+    return {
+        space: torch.cat([values[best, None], pooled[space]])
+        for space, values in proposals.embeddings.items()
+    }
 
 
-def extract_shots(proposals: Proposals, truth: Tensor, ignore: int, pick: Pick, sha256: str) -> list[Shot]:
+def extract_shots(
+    proposals: Proposals, truth: Tensor, ignore: int, pick: Pick, sha256: str
+) -> list[Shot]:
     """The shots of one image. Of ``truth`` [H, W], only the picked and the ignored pixels are read."""
     truth, size = truth.to(proposals.masks.device), proposals.masks.size
     covered, boxes = [], []
@@ -73,14 +80,18 @@ def extract_shots(proposals: Proposals, truth: Tensor, ignore: int, pick: Pick, 
         boxes.append(_box(region))
     overlap = _overlap(proposals.masks, torch.stack(covered), _coverage(truth != ignore, size))
     shots = []
-    for label, box, region, best, inside in zip(pick.labels, boxes, covered, overlap.best_proposals(), overlap.inside(), strict=True):
+    for label, box, region, best, inside in zip(
+        pick.labels, boxes, covered, overlap.best_proposals(), overlap.inside(), strict=True
+    ):
         found = {} if best is None else _embeddings(proposals, region, best, inside)
         stored = {space: rows.to("cpu", torch.float16) for space, rows in found.items()}
         shots.append(Shot(label, pick.example.name, sha256, box, stored))
     return shots
 
 
-def stream_shots(model: FewShotSegmentor, dataset: ExampleDataset, picks: Sequence[Pick], progress: bool) -> Iterator[list[Shot]]:
+def stream_shots(
+    model: FewShotSegmentor, dataset: ExampleDataset, picks: Sequence[Pick], progress: bool
+) -> Iterator[list[Shot]]:
     """The shots of each picked image, in any order."""
 
     def load(pick: Pick) -> Sample:
@@ -90,21 +101,36 @@ def stream_shots(model: FewShotSegmentor, dataset: ExampleDataset, picks: Sequen
 
     by_name = {pick.example.name: pick for pick in picks}
     found = model.proposals(read_ahead(load, picks))
-    for sample, proposals in tqdm(found, "building the cache", len(picks), unit="image", disable=not progress):
+    for sample, proposals in tqdm(
+        found, "building the cache", len(picks), unit="image", disable=not progress
+    ):
         truth, ignore = sample.gt_sem_seg.data[0], ignore_index(len(model.vocabulary))
         yield extract_shots(proposals, truth, ignore, by_name[sample.example], sample.sha256)
 
 
-def collect_shots(model: FewShotSegmentor, dataset: ExampleDataset, picks: Sequence[Pick], progress: bool = False) -> list[Shot]:
+def collect_shots(
+    model: FewShotSegmentor, dataset: ExampleDataset, picks: Sequence[Pick], progress: bool = False
+) -> list[Shot]:
     """All shots, on every rank. Each rank runs the host on its share of the images."""
     if not picks:
-        raise InputError(f"{dataset.annotations.examples[0].annotation.parent}: no region is labelled")
+        raise InputError(
+            f"{dataset.annotations.examples[0].annotation.parent}: no region is labelled"
+        )
     rank, ranks = get_dist_info()
-    own = [shot for shots in stream_shots(model, dataset, picks[rank::ranks], progress) for shot in shots]
+    own = [
+        shot
+        for shots in stream_shots(model, dataset, picks[rank::ranks], progress)
+        for shot in shots
+    ]
     shots = [shot for share in all_gather_object(own) for shot in share]
     if usable := [shot for shot in shots if shot.rows]:
-        guesses = model.host.classifier(matched_embeddings(usable, model.host.device)).argmax(1).tolist()
-        refuse_shifted_labels([(s.label, guess) for s, guess in zip(usable, guesses, strict=True)], dataset.annotations)
+        guesses = (
+            model.host.classifier(matched_embeddings(usable, model.host.device)).argmax(1).tolist()
+        )
+        refuse_shifted_labels(
+            [(s.label, guess) for s, guess in zip(usable, guesses, strict=True)],
+            dataset.annotations,
+        )
     return shots
 
 
@@ -143,6 +169,8 @@ def refuse_leaks(shots: Iterable[Shot], queries: Sequence[Example]) -> None:
     """A score means nothing if a test image gave a shot. Files are compared by content."""
     sources = {shot.digest: shot.image for shot in shots}
     digests = read_ahead(file_digest, (example.image for example in queries))
-    leaks = [f"{e.image} (= {sources[d]})" for e, d in zip(queries, digests, strict=True) if d in sources]
+    leaks = [
+        f"{e.image} (= {sources[d]})" for e, d in zip(queries, digests, strict=True) if d in sources
+    ]
     if leaks:
         raise InputError(f"reference images are also in the test split: {listing(leaks, 3)}")

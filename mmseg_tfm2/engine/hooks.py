@@ -75,11 +75,15 @@ class CacheHook(Hook):
         if self.file:
             path, evidence = Path(self.file), load_cache(self.file)
         else:
-            references = build_references(config, self.references, runner.cfg.test_pipeline, model.vocabulary)
+            references = build_references(
+                config, self.references, runner.cfg.test_pipeline, model.vocabulary
+            )
             path, evidence = self._reuse_or_build(runner, model, method, references)
         evidence.host.require(model.identity(runner.cfg.test_pipeline), path)
         if evidence.vocabulary != model.vocabulary:
-            raise InputError(f"{path}: this cache was made for another vocabulary than the dataset's")
+            raise InputError(
+                f"{path}: this cache was made for another vocabulary than the dataset's"
+            )
         model.decode_head.evidence = evidence
         model.decode_head.correction  # noqa: B018  # solve now, so that the time below includes it
         seconds = time.perf_counter() - start
@@ -87,10 +91,17 @@ class CacheHook(Hook):
         for remark in evidence.remarks():
             runner.logger.info(remark)
         if is_main_process():
-            write_json(Path(runner.work_dir, "shots.json"), {"cache": str(path), "seconds": round(seconds, 1), **evidence.inventory()})
+            write_json(
+                Path(runner.work_dir, "shots.json"),
+                {"cache": str(path), "seconds": round(seconds, 1), **evidence.inventory()},
+            )
 
     def _reuse_or_build(
-        self, runner: Runner, model: FewShotSegmentor, method: CacheMethod, references: ExampleDataset
+        self,
+        runner: Runner,
+        model: FewShotSegmentor,
+        method: CacheMethod,
+        references: ExampleDataset,
     ) -> tuple[Path, Evidence]:
         annotations, host = references.annotations, model.identity(runner.cfg.test_pipeline)
         key = recipe(model, runner.cfg.test_pipeline, annotations)
@@ -106,5 +117,7 @@ class CacheHook(Hook):
         evidence = Evidence(model.vocabulary, host, tuple(shots), self.shots, describe(method))
         if is_main_process():
             save_cache(evidence, path)
-            runner.logger.info(f"saved {len(evidence.usable)} shots from {len(picks)} images to {path}")
+            runner.logger.info(
+                f"saved {len(evidence.usable)} shots from {len(picks)} images to {path}"
+            )
         return path, evidence

@@ -45,16 +45,22 @@ def config_parser(description: str | None, launcher: bool = True) -> argparse.Ar
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("config", help="a config file")
     parser.add_argument("--work-dir", help="where results go (default: work_dirs/<config>)")
-    parser.add_argument("--cfg-options", nargs="+", action=DictAction, help="settings to override, as key=value")
+    parser.add_argument(
+        "--cfg-options", nargs="+", action=DictAction, help="settings to override, as key=value"
+    )
     if launcher:
-        parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
+        parser.add_argument(
+            "--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none"
+        )
         parser.add_argument("--local-rank", "--local_rank", type=int, default=0)
     return parser
 
 
 def config_from(args: argparse.Namespace) -> Config:
     config = load_config(args.config, args.cfg_options)
-    config.work_dir = args.work_dir or config.get("work_dir") or f"work_dirs/{Path(args.config).stem}"
+    config.work_dir = (
+        args.work_dir or config.get("work_dir") or f"work_dirs/{Path(args.config).stem}"
+    )
     return config
 
 

@@ -46,17 +46,16 @@ class ShardedTestLoop(TestLoop):
     """Also writes ``metrics.json`` in the work dir."""
 
     def __init__(self, runner: Runner, dataloader: Mapping[str, Any], evaluator: Any) -> None:
+        self._path = Path(runner.work_dir, "metrics.json")
+        self._path.unlink(missing_ok=True)  # a failed run must not leave an earlier score in view
         super().__init__(runner, Batches(runner, dataloader), evaluator)
 
     def run(self) -> dict[str, Any]:
-        path = Path(self.runner.work_dir, "metrics.json")
-        if is_main_process():
-            path.unlink(missing_ok=True)  # a failed run must not leave an earlier score in view
         metrics: dict[str, Any] = super().run()
         if is_main_process():
             scores = {name: float(value) for name, value in metrics.items() if "time" not in name}
             classes = getattr(self.evaluator.metrics[0], "class_scores", {})
-            write_json(path, {**scores, "IoU": classes})
+            write_json(self._path, {**scores, "IoU": classes})
         return metrics
 
 

@@ -53,7 +53,9 @@ def plan(config: Config) -> list[Cell]:
     own = config.model.decode_head.get("cache") or {}
     rows = sweep.get("rows") or {own.get("type", "").removesuffix("Cache").lower(): {"cache": own}}
     for name, row in rows.items():
-        cache = row["cache"] if "cache" in row else load_config(row["config"]).model.decode_head.cache
+        cache = (
+            row["cache"] if "cache" in row else load_config(row["config"]).model.decode_head.cache
+        )
         if row.get("only") not in (None, "even", "one"):
             raise InputError(f"sweep row {name}: only must be 'even' or 'one', not {row['only']!r}")
         cells += [
@@ -65,15 +67,29 @@ def plan(config: Config) -> list[Cell]:
     return cells
 
 
-def _gather(model: FewShotSegmentor, references: ExampleDataset, picks: Sequence[Pick], pool: Evidence, path: Path) -> Evidence:
+def _gather(
+    model: FewShotSegmentor,
+    references: ExampleDataset,
+    picks: Sequence[Pick],
+    pool: Evidence,
+    path: Path,
+) -> Evidence:
     """Every shot that any cell needs. ``path`` holds those found so far."""
     pool = load_cache(path) if path.exists() else pool
-    shots, known, missing = list(pool.shots), {(s.image, s.label) for s in pool.shots}, defaultdict(set)
+    shots, known, missing = (
+        list(pool.shots),
+        {(s.image, s.label) for s in pool.shots},
+        defaultdict(set),
+    )
     for pick in picks:
-        missing[pick.example].update(label for label in pick.labels if (pick.example.name, label) not in known)
+        missing[pick.example].update(
+            label for label in pick.labels if (pick.example.name, label) not in known
+        )
     todo = [Pick(example, tuple(sorted(labels))) for example, labels in missing.items() if labels]
     saved = time.monotonic()
-    for done, found in enumerate(stream_shots(model, references, todo, progress=bool(todo)), start=1):
+    for done, found in enumerate(
+        stream_shots(model, references, todo, progress=bool(todo)), start=1
+    ):
         shots += found
         if done == len(todo) or time.monotonic() - saved > _SAVE_SECONDS:
             save_cache(pool := replace(pool, shots=tuple(shots)), path)
@@ -93,25 +109,34 @@ def _evidence(cell: Cell, picks: Sequence[Pick], pool: Evidence) -> Evidence:
 
 
 def count_areas(
-    model: FewShotSegmentor, dataset: ExampleDataset, variants: Mapping[str, tuple[CacheMethod | None, Evidence]], path: Path
+    model: FewShotSegmentor,
+    dataset: ExampleDataset,
+    variants: Mapping[str, tuple[CacheMethod | None, Evidence]],
+    path: Path,
 ) -> dict[str, Tensor]:
     """Each variant's correct, true and predicted areas [3, N]. ``path`` holds the progress."""
     examples, classes = dataset.annotations.examples, len(model.vocabulary)
     state = {key: {"done": 0, "areas": [[0] * classes] * 3} for key in variants}
     state |= read_json(path) if path.exists() else {}
     unfinished = [key for key in variants if state[key]["done"] != len(examples)]
-    corrections: dict[str, Correction | None] = {key: fit(*variants[key], model.host.classifier) for key in unfinished}
+    corrections: dict[str, Correction | None] = {
+        key: fit(*variants[key], model.host.classifier) for key in unfinished
+    }
     with tqdm(None, "evaluating", len(examples), unit="image", disable=not unfinished) as bar:
         for start in range(0, len(examples), _CHUNK):
             chunk = examples[start : start + _CHUNK]
-            due: dict[str, Any] = {key: state[key] for key in unfinished if state[key]["done"] == start}
+            due: dict[str, Any] = {
+                key: state[key] for key in unfinished if state[key]["done"] == start
+            }
             areas = {key: torch.tensor(entry["areas"]) for key, entry in due.items()}
             for query in queries(model, dataset, chunk if due else [], progress=False):
                 for key in due:
                     confusion = Confusion(classes)
                     confusion.add(query.labels(corrections[key]), query.truth)
                     areas[key] += confusion.areas()
-            state |= {key: {"done": start + len(chunk), "areas": areas[key].tolist()} for key in due}
+            state |= {
+                key: {"done": start + len(chunk), "areas": areas[key].tolist()} for key in due
+            }
             write_json(path, state, indent=None)
             bar.update(len(chunk))
     return {key: torch.tensor(state[key]["areas"]) for key in variants}
@@ -119,33 +144,64 @@ def count_areas(
 
 def _report(cell: Cell, evidence: Evidence, areas: Tensor, host_areas: Tensor) -> dict[str, Any]:
     scores = summary(areas)
-    report: dict[str, Any] = {"row": cell.row, "shots": cell.shots, "seed": cell.seed, "shots_used": len(evidence.usable)}
+    report: dict[str, Any] = {
+        "row": cell.row,
+        "shots": cell.shots,
+        "seed": cell.seed,
+        "shots_used": len(evidence.usable),
+    }
     report |= {name: round(scores[name], 2) for name in ("mIoU", "mIoU_present")}
     if cell.only:
         given = torch.tensor(evidence.counts()) > 0
         gain, present = class_iou(areas) - class_iou(host_areas), areas[1] > 0
-        for name, group in (("gain_with_shots", given & present), ("gain_without_shots", ~given & present)):
+        for name, group in (
+            ("gain_with_shots", given & present),
+            ("gain_without_shots", ~given & present),
+        ):
             report[name] = round(float(gain[group].mean()), 2) if group.any() else None
     return report
 
 
-def sweep_dataset(model: FewShotSegmentor, config: Config, dataset: Mapping[str, Any], cells: Sequence[Cell]) -> dict[str, Any]:
+def sweep_dataset(
+    model: FewShotSegmentor, config: Config, dataset: Mapping[str, Any], cells: Sequence[Cell]
+) -> dict[str, Any]:
     """The results of all cells on one dataset. Progress is kept in the config's work dir."""
     pipeline, folder = config.test_pipeline, Path(config.work_dir, "progress")
     tests = build_dataset(dataset, pipeline)
     model.set_vocabulary(vocabulary := tests.annotations.vocabulary)
-    references = build_references(dataset, config.default_hooks.cache.references, pipeline, vocabulary)
+    references = build_references(
+        dataset, config.default_hooks.cache.references, pipeline, vocabulary
+    )
     draws = {(cell.shots, cell.seed) for cell in cells if cell.method}
-    picks = {draw: sample_shots(references.annotations, *draw, progress=True) for draw in sorted(draws)}
-    name, pool = recipe(model, pipeline, references.annotations), Evidence(vocabulary, model.identity(pipeline), (), 0, {})
-    pool = _gather(model, references, [p for draw in picks.values() for p in draw], pool, folder / f"{name}.safetensors")
+    picks = {
+        draw: sample_shots(references.annotations, *draw, progress=True) for draw in sorted(draws)
+    }
+    name, pool = (
+        recipe(model, pipeline, references.annotations),
+        Evidence(vocabulary, model.identity(pipeline), (), 0, {}),
+    )
+    pool = _gather(
+        model,
+        references,
+        [p for draw in picks.values() for p in draw],
+        pool,
+        folder / f"{name}.safetensors",
+    )
     refuse_leaks(pool.shots, tests.annotations.examples)
-    variants = {cell.key: (cell.method, _evidence(cell, picks.get((cell.shots, cell.seed), []), pool)) for cell in cells}
-    run = digest(name, recipe(model, pipeline, tests.annotations), config.model.decode_head.host, dataset)
+    variants = {
+        cell.key: (cell.method, _evidence(cell, picks.get((cell.shots, cell.seed), []), pool))
+        for cell in cells
+    }
+    run = digest(
+        name, recipe(model, pipeline, tests.annotations), config.model.decode_head.host, dataset
+    )
     areas = count_areas(model, tests, variants, folder / f"{run}.json")
     return {
         "host": {key: asdict(pool.host)[key] for key in ("name", "version", "weights")},
         "precision": str(model.host.dtype).removeprefix("torch."),
         "images": len(tests),
-        "cells": [_report(cell, variants[cell.key][1], areas[cell.key], areas[cells[0].key]) for cell in cells],
+        "cells": [
+            _report(cell, variants[cell.key][1], areas[cell.key], areas[cells[0].key])
+            for cell in cells
+        ],
     }

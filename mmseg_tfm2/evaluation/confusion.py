@@ -21,7 +21,9 @@ class Confusion:
     def add(self, predicted: Tensor, truth: Tensor) -> None:
         """Count two label maps of one shape. Truth beyond the last class is ignored."""
         if predicted.shape != truth.shape:
-            raise ValueError(f"predicted {tuple(predicted.shape)} but truth is {tuple(truth.shape)}")
+            raise ValueError(
+                f"predicted {tuple(predicted.shape)} but truth is {tuple(truth.shape)}"
+            )
         self._table = self._table.to(predicted.device)
         classes = self._table.shape[1]
         rows = truth.to(predicted.device, torch.int64).clamp(max=classes)

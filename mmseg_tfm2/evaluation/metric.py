@@ -46,7 +46,9 @@ class SegMetric(BaseMetric):
             self._confusion.add(labels, sample["gt_sem_seg"]["data"])
             if self.output_dir:
                 path = Path(self.output_dir, sample["example"]).with_suffix(".png")
-                if path.resolve() in (Path(sample[key]).resolve() for key in ("img_path", "seg_map_path")):
+                if path.resolve() in (
+                    Path(sample[key]).resolve() for key in ("img_path", "seg_map_path")
+                ):
                     raise InputError(f"{path}: is an input; choose another folder for --out")
                 self._writes.append(self._writer.submit(self._write, path, labels[0]))
                 self._await_writes(keep=2 * WORKERS)
@@ -64,7 +66,11 @@ class SegMetric(BaseMetric):
         """Add up all ranks and start afresh."""
         self._await_writes(keep=0)
         names = self.dataset_meta["classes"]
-        areas = self._confusion.areas() if self._confusion else torch.zeros(3, len(names), dtype=torch.int64)
+        areas = (
+            self._confusion.areas()
+            if self._confusion
+            else torch.zeros(3, len(names), dtype=torch.int64)
+        )
         self._confusion = None
         all_reduce(areas)
         if not areas.any():

@@ -25,7 +25,10 @@ def _font(text: str) -> ImageFont.FreeTypeFont:
     path = str(font_manager.findfont("DejaVu Sans"))
     if not _covers(path, text):
         installed = (entry.fname for entry in font_manager.fontManager.ttflist)
-        path = next((other for other in installed if "LastResort" not in other and _covers(other, text)), path)
+        path = next(
+            (other for other in installed if "LastResort" not in other and _covers(other, text)),
+            path,
+        )
     return ImageFont.truetype(path, _TEXT_SIZE)
 
 
@@ -37,13 +40,18 @@ def shrink(image: Image.Image, longest: int) -> Image.Image:
 
 def overlay(image: Image.Image, labels: np.ndarray, vocabulary: Vocabulary) -> Image.Image:
     """Tint ``image`` by labels of any size. Background is dimmed, and ignored pixels are white."""
-    rows, columns = (((np.arange(new) + 0.5) * old / new).astype(int) for new, old in zip(image.size[::-1], labels.shape, strict=True))
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for new, old in zip(image.size[::-1], labels.shape, strict=True)
+    )
     palette = np.array([*vocabulary.palette(), (255, 255, 255)], np.uint8)
     colours = palette.take(labels[rows][:, columns], axis=0, mode="clip")
     return Image.blend(image, Image.fromarray(colours), 0.55)
 
 
-def with_legend(picture: Image.Image, label_maps: Sequence[np.ndarray], vocabulary: Vocabulary) -> Image.Image:
+def with_legend(
+    picture: Image.Image, label_maps: Sequence[np.ndarray], vocabulary: Vocabulary
+) -> Image.Image:
     """Add the index and name of each class that occurs, below the picture."""
     present = np.zeros(len(vocabulary) + 1, bool)
     for labels in label_maps:
@@ -67,7 +75,10 @@ def with_legend(picture: Image.Image, label_maps: Sequence[np.ndarray], vocabula
 
 def side_by_side(panels: dict[str, Image.Image]) -> Image.Image:
     """Pictures in a row, each under its title."""
-    size = sum(panel.width + 4 for panel in panels.values()) - 4, _ROW + max(p.height for p in panels.values())
+    size = (
+        sum(panel.width + 4 for panel in panels.values()) - 4,
+        _ROW + max(p.height for p in panels.values()),
+    )
     canvas, x = Image.new("RGB", size, "white"), 0
     for title, panel in panels.items():
         ImageDraw.Draw(canvas).text((x + 4, 3), title, fill="black", font=_font(title))

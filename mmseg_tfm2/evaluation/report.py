@@ -37,7 +37,14 @@ def _image_row(result: ImageResult, evaluation: Evaluation) -> dict[str, Any]:
     for name, labels in result.maps.items():
         score = f", {result.accuracy[name]:.1f}% of pixels right" if name in result.accuracy else ""
         panels[_TITLES[name] + score] = _data_url(overlay(photo, labels, vocabulary))
-    present = sorted({label for labels in result.maps.values() for label in set(labels.flat) if label < len(vocabulary)})
+    present = sorted(
+        {
+            label
+            for labels in result.maps.values()
+            for label in set(labels.flat)
+            if label < len(vocabulary)
+        }
+    )
     return {"name": result.example.name, "panels": panels, "labels": present}
 
 
@@ -47,7 +54,11 @@ def _thumbnails(shots: Sequence[Shot], near: Path) -> dict[Shot, str]:
     for shot in shots:
         by_source[shot.image, shot.digest].append(shot)
     # Such as images/train beside images/val, or train/images beside val/images.
-    folders = [near, *near.parent.glob("*/"), *near.parent.parent.glob(f"*/{glob.escape(near.name)}/")]
+    folders = [
+        near,
+        *near.parent.glob("*/"),
+        *near.parent.parent.glob(f"*/{glob.escape(near.name)}/"),
+    ]
 
     def crops(source: tuple[str, str]) -> list[tuple[Shot, str]]:
         paths = filter(os.path.isfile, (folder / source[0] for folder in folders))
@@ -58,8 +69,14 @@ def _thumbnails(shots: Sequence[Shot], near: Path) -> dict[Shot, str]:
             x0, y0, x1, y1 = shot.box
             margin = max(16, (x1 - x0) // 8, (y1 - y0) // 8)
             left, top = max(0, x0 - margin), max(0, y0 - margin)
-            crop = photo.crop((left, top, min(photo.width, x1 + margin), min(photo.height, y1 + margin)))
-            ImageDraw.Draw(crop).rectangle((x0 - left, y0 - top, x1 - left - 1, y1 - top - 1), outline="yellow", width=max(1, max(crop.size) // 80))
+            crop = photo.crop(
+                (left, top, min(photo.width, x1 + margin), min(photo.height, y1 + margin))
+            )
+            ImageDraw.Draw(crop).rectangle(
+                (x0 - left, y0 - top, x1 - left - 1, y1 - top - 1),
+                outline="yellow",
+                width=max(1, max(crop.size) // 80),
+            )
             found.append((shot, _data_url(shrink(crop, 120))))
         return found
 
@@ -74,15 +91,24 @@ def _shot_groups(evidence: Evidence, near: Path) -> dict[str, list[dict[str, Any
     for shot in sorted(shots, key=lambda shot: shot.label):
         rival = outliers.get(shot)
         groups[names[shot.label]].append(
-            {"image": shot.image, "picture": pictures.get(shot), "outlier": shot in outliers, "like": None if rival is None else names[rival]}
+            {
+                "image": shot.image,
+                "picture": pictures.get(shot),
+                "outlier": shot in outliers,
+                "like": None if rival is None else names[rival],
+            }
         )
     return groups
 
 
-def write_report(path: StrPath, evaluation: Evaluation, evidence: Evidence | None, near: Path) -> None:
+def write_report(
+    path: StrPath, evaluation: Evaluation, evidence: Evidence | None, near: Path
+) -> None:
     """Write the page. The shots' source images are looked for in and beside the folder ``near``."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    template = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined).get_template("report.html")
+    template = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
+    ).get_template("report.html")
     rows = list(read_ahead(lambda result: _image_row(result, evaluation), evaluation.extremes))
     half = (len(rows) + 1) // 2
     page = template.render(

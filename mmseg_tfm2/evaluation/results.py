@@ -51,7 +51,10 @@ class Evaluation:
             accuracy[name] = round(100 * (int(confusion.counts.trace()) - before) / labelled, 2)
         self.images[example.name] = accuracy
         step = -(-max(truth.shape) // _THUMBNAIL)
-        maps = {name: m[::step, ::step].cpu().numpy().copy() for name, m in {**predictions, "truth": truth}.items()}
+        maps = {
+            name: m[::step, ::step].cpu().numpy().copy()
+            for name, m in {**predictions, "truth": truth}.items()
+        }
         self.extremes.append(ImageResult(example, accuracy, maps))
         self.extremes.sort(key=lambda result: (-result.accuracy[self.final], result.example.name))
         del self.extremes[_SHOWN:-_SHOWN]
@@ -74,7 +77,12 @@ class Evaluation:
         iou = {name: json_scores(class_iou(counts)) for name, counts in areas.items()}
         pixels = areas[self.final][1].tolist()
         return [
-            {"name": name, "shots": self.shots[label], "pixels": pixels[label], **{v: iou[v][label] for v in iou}}
+            {
+                "name": name,
+                "shots": self.shots[label],
+                "pixels": pixels[label],
+                **{v: iou[v][label] for v in iou},
+            }
             for label, name in enumerate(self.vocabulary.names)
         ]
 
@@ -82,7 +90,10 @@ class Evaluation:
         """The pairs with the most wrong pixels, and the share of the true class that they are."""
         counts, names = self.confusions[self.final].counts.cpu(), self.vocabulary.names
         wrong = counts.clone().fill_diagonal_(0).flatten()
-        pairs = [divmod(cell, len(names)) for cell in wrong.topk(min(most, int(wrong.count_nonzero()))).indices.tolist()]
+        pairs = [
+            divmod(cell, len(names))
+            for cell in wrong.topk(min(most, int(wrong.count_nonzero()))).indices.tolist()
+        ]
         return [
             {
                 "truth": names[true],
@@ -94,14 +105,27 @@ class Evaluation:
         ]
 
     def as_dict(self) -> dict[str, Any]:
-        return {**self.scores(), "classes": self.classes(), "confusions": self.worst_confusions(), "images": dict(sorted(self.images.items()))}
+        return {
+            **self.scores(),
+            "classes": self.classes(),
+            "confusions": self.worst_confusions(),
+            "images": dict(sorted(self.images.items())),
+        }
 
     def __str__(self) -> str:
-        table = PrettyTable(["class", "shots", *(f"IoU {name}" for name in self.confusions)], align="r")
+        table = PrettyTable(
+            ["class", "shots", *(f"IoU {name}" for name in self.confusions)], align="r"
+        )
         table.align["class"] = "l"
         rows = [row for row in self.classes() if row["pixels"]]
         for row in rows:
-            table.add_row([row["name"], row["shots"], *(f"{row[v]:.1f}" for v in self.confusions)], divider=row is rows[-1])
-        for key, title in (("mIoU_present", "mean, classes present"), ("mIoU", "mean, present or predicted")):
+            table.add_row(
+                [row["name"], row["shots"], *(f"{row[v]:.1f}" for v in self.confusions)],
+                divider=row is rows[-1],
+            )
+        for key, title in (
+            ("mIoU_present", "mean, classes present"),
+            ("mIoU", "mean, present or predicted"),
+        ):
             table.add_row([title, "", *(f"{scores[key]:.1f}" for scores in self.scores().values())])
         return table.get_string()

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 
 
 def _conv(channels: int, width: int, kernel: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(channels, width, kernel, padding=kernel // 2, bias=False), nn.GroupNorm(8, width))
+    return nn.Sequential(
+        nn.Conv2d(channels, width, kernel, padding=kernel // 2, bias=False), nn.GroupNorm(8, width)
+    )
 
 
 def mlp(width: int) -> nn.Sequential:
@@ -58,7 +60,9 @@ class PromptLayer(nn.Module):
     def __init__(self, width: int, heads: int, hidden: int) -> None:
         super().__init__()
         self.among_prompts, self.to_image = Attention(width, heads), Attention(width, heads)
-        self.feed_forward = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width))
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width)
+        )
 
     def read(self, prompts: Tensor, image: tuple[Tensor, Tensor]) -> Tensor:
         """Cross-attention and feed-forward, in which prompts do not see one another."""

@@ -12,7 +12,10 @@ from mmseg_tfm2.evaluation.metric import SegMetric
 def base_novel_scores(areas: Tensor, num_base: int) -> dict[str, float]:
     """Background is left out, as are classes with an empty union. ``mean`` weighs both groups alike."""
     iou = class_iou(areas)
-    base, novel = (float(group.nanmean().nan_to_num()) for group in (iou[1 : 1 + num_base], iou[1 + num_base :]))
+    base, novel = (
+        float(group.nanmean().nan_to_num())
+        for group in (iou[1 : 1 + num_base], iou[1 + num_base :])
+    )
     return {"base": base, "novel": novel, "mean": (base + novel) / 2}
 
 

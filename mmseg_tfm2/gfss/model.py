@@ -43,6 +43,7 @@ class ResNetEncoder(nn.Module):
         self.channels: list[int] = self.resnet.feature_info.channels()
         for part in frozen:
             self.resnet[part].requires_grad_(False)
+        self.eval()
 
     def init_weights(self) -> None:
         if self.pretrained:
@@ -107,7 +108,9 @@ class BehVPT(BaseModel):
         self.encoder: ResNetEncoder = MODELS.build(encoder)
         self.decoder = MODELS.build({**decoder, "channels": self.encoder.channels, "width": width})
         self.base_prompts = nn.Parameter(torch.randn(num_base, width))
-        self.background_prompts = nn.Parameter(torch.randn(num_base if background_prompts else 1, width))
+        self.background_prompts = nn.Parameter(
+            torch.randn(num_base if background_prompts else 1, width)
+        )
         self.layers = nn.ModuleList(PromptLayer(width, heads, hidden) for _ in range(depth))
         self.base_head = mlp(width)
         self.background_head = mlp(width) if background_head else None
@@ -133,7 +136,9 @@ class BehVPT(BaseModel):
 
     def load_weights(self, source: StrPath | None) -> None:
         if source is None:
-            raise InputError("Beh-VPT has no published weights; give a checkpoint from tools/train.py")
+            raise InputError(
+                "Beh-VPT has no published weights; give a checkpoint from tools/train.py"
+            )
         state = read_weights(source)
         check_keys(self.state_dict(), state, source)
         self.load_state_dict(state)
@@ -146,7 +151,10 @@ class BehVPT(BaseModel):
         state, own = read_weights(self.novel.base_checkpoint), self.state_dict()
         check_keys({key: own[key] for key in self.stage1_keys}, state, self.novel.base_checkpoint)
         self.load_state_dict(state, strict=False)
-        sums, rivals = torch.zeros_like(self.novel_prompts), torch.zeros_like(self.novel_prompts[:, 0])
+        sums, rivals = (
+            torch.zeros_like(self.novel_prompts),
+            torch.zeros_like(self.novel_prompts[:, 0]),
+        )
         for batch in supports:
             data = self.data_preprocessor(batch)
             maps = self.features(data["inputs"])
@@ -157,7 +165,9 @@ class BehVPT(BaseModel):
             sums += torch.einsum("bnhw,bdhw->nd", regions, maps[-1])
             rivals += torch.einsum("bnhw,bhw->n", regions, known)
         # Scaled so that, over its own supports, a prototype ties with the best known class.
-        self.novel_prompts.copy_(unit(sums) * (rivals.abs() / sums.norm(dim=1).clamp(min=1e-6))[:, None])
+        self.novel_prompts.copy_(
+            unit(sums) * (rivals.abs() / sums.norm(dim=1).clamp(min=1e-6))[:, None]
+        )
         if self.svf is not None:
             self.svf.decompose(self.encoder.resnet)
 
@@ -177,9 +187,13 @@ class BehVPT(BaseModel):
 
     def features(self, images: Tensor) -> list[Tensor]:
         """Maps [B, D, h, w] at strides 32, 16, 8 and 4."""
-        tuned = self.svf.weights() if self.training and self.svf is not None and self.svf.active else {}
+        tuned = (
+            self.svf.weights() if self.training and self.svf is not None and self.svf.active else {}
+        )
         images = images.contiguous(memory_format=torch.channels_last)
-        maps: list[Tensor] = self.decoder(torch.func.functional_call(self.encoder.resnet, tuned, images))
+        maps: list[Tensor] = self.decoder(
+            torch.func.functional_call(self.encoder.resnet, tuned, images)
+        )
         return maps
 
     def refine_prompts(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor | None]:
@@ -187,7 +201,9 @@ class BehVPT(BaseModel):
         images = []
         for level in maps[:-1]:
             values = level.flatten(2).mT
-            images.append((values + sine_positions(*level.shape[2:], level.shape[1], level.device), values))
+            images.append(
+                (values + sine_positions(*level.shape[2:], level.shape[1], level.device), values)
+            )
         known = torch.cat([self.base_prompts, self.background_prompts]).expand(len(maps[0]), -1, -1)
         novel = self.novel_prompts.expand(len(known), -1, -1) if self.novel else None
         layer: Any
@@ -206,7 +222,9 @@ class BehVPT(BaseModel):
         rows = [(self.background_head or self.base_head)(background), self.base_head(base)]
         if self.novel and novel is not None:
             prototypes = self.novel_prompts.expand_as(novel)
-            rows.append(prototypes if self.novel.prototypes_only else prototypes + self._novel_head()(novel))
+            rows.append(
+                prototypes if self.novel.prototypes_only else prototypes + self._novel_head()(novel)
+            )
         logits = torch.einsum("bnd,bdhw->bnhw", torch.cat(rows, dim=1), maps[-1]).float()
         count = background.shape[1]
         return torch.cat([self.reduce(logits[:, :count], 1, True), logits[:, count:]], dim=1)
@@ -219,20 +237,29 @@ class BehVPT(BaseModel):
             labels = F.interpolate(labels.float(), logits.shape[2:], mode="nearest-exact").long()
             labels = torch.where((labels > 0) & (labels != _IGNORE), labels - self.num_base, labels)
             known, novel = logits[:, : 1 + self.num_base], logits[:, 1 + self.num_base :]
-            logits, weight = torch.cat([known.logsumexp(1, keepdim=True), novel], dim=1), weight[self.num_base :]
+            logits, weight = (
+                torch.cat([known.logsumexp(1, keepdim=True), novel], dim=1),
+                weight[self.num_base :],
+            )
             weight[0] = self.novel.background_weight
         else:
             logits = F.interpolate(logits, labels.shape[2:], mode="bilinear", align_corners=True)
         total = F.cross_entropy(logits, labels[:, 0], weight, ignore_index=_IGNORE, reduction="sum")
         return total / (labels != _IGNORE).sum().clamp(min=1)
 
-    def forward(self, inputs: Tensor, data_samples: Sequence[SegDataSample] = (), mode: str = "tensor") -> Any:
+    def forward(
+        self, inputs: Tensor, data_samples: Sequence[SegDataSample] = (), mode: str = "tensor"
+    ) -> Any:
         logits = self.classify(self.features(inputs))
         if mode == "loss":
-            return {"loss": self.loss(logits, torch.stack([s.gt_sem_seg.data for s in data_samples]))}
+            return {
+                "loss": self.loss(logits, torch.stack([s.gt_sem_seg.data for s in data_samples]))
+            }
         if mode == "predict":
             for sample, scores in zip(data_samples, logits.softmax(1), strict=True):
-                scores = F.interpolate(scores[None], sample.ori_shape, mode="bilinear", align_corners=True)
+                scores = F.interpolate(
+                    scores[None], sample.ori_shape, mode="bilinear", align_corners=True
+                )
                 sample.pred_sem_seg = PixelData(data=scores.max(1).indices)
             return data_samples
         return logits

@@ -35,7 +35,9 @@ def split_classes(benchmark: str, fold: int) -> tuple[list[int], list[int]]:
     return [i for i in ids if i not in novel], novel
 
 
-def draw_supports(source: Annotations, novel: Sequence[int], shots: int, seed: int, min_pixels: int) -> list[Example]:
+def draw_supports(
+    source: Annotations, novel: Sequence[int], shots: int, seed: int, min_pixels: int
+) -> list[Example]:
     """``shots`` images per novel class, in which it is large and no other novel class appears."""
     order = seeded_order(source.examples, seed)
     found: dict[int, list[Example]] = {raw: [] for raw in novel}
@@ -84,7 +86,11 @@ class FoldDataset(ExampleDataset):
         max_queries: int | None = None,
         pipeline: Sequence[Any] = (),
     ) -> None:
-        if role not in ("base", "supports", "shots", "queries") or supports_from not in ("train", "val") or shots < 1:
+        if (
+            role not in ("base", "supports", "shots", "queries")
+            or supports_from not in ("train", "val")
+            or shots < 1
+        ):
             raise InputError(f"cannot make {role!r} with {shots} shots from {supports_from!r}")
         base, novel = split_classes(benchmark, fold)
         self.num_base = len(base)
@@ -105,7 +111,9 @@ class FoldDataset(ExampleDataset):
         else:
             taken = set(supports() if supports_from == "val" else ())
             pairs = zip(examples, census(source, examples), strict=True)
-            examples = [example for example, areas in pairs if areas.keys() - {0} and example not in taken]
+            examples = [
+                example for example, areas in pairs if areas.keys() - {0} and example not in taken
+            ]
             examples = seeded_order(examples, seed)[:max_queries] if max_queries else examples
         examples = [replace(e, labels=partial(_relabel, table, e.labels)) for e in examples]
         reading = digest(source.reading, role, benchmark, fold)
@@ -120,7 +128,9 @@ class FoldDataset(ExampleDataset):
 class ListDataset(ExampleDataset):
     """Pairs from a list file, each line an image and its mask below ``data_root``."""
 
-    def __init__(self, data_root: str, list_file: str, classes: str, pipeline: Sequence[Any] = ()) -> None:
+    def __init__(
+        self, data_root: str, list_file: str, classes: str, pipeline: Sequence[Any] = ()
+    ) -> None:
         root = Path(data_root)
         if not (path := root / list_file).is_file():
             raise InputError(f"{path}: missing; docs/gfss.md says how to get the data")
@@ -146,8 +156,18 @@ class ProtocolResize(BaseTransform):
         shape = results["img"].shape[:2]
         height, width = (max(8, side * self.size // max(shape) // 8 * 8) for side in shape)
         image = resize_bgr(results["img"], (height, width), Image.Resampling.BILINEAR)
-        labels = np.array(Image.fromarray(results["gt_seg_map"]).resize((width, height), Image.Resampling.NEAREST))
+        labels = np.array(
+            Image.fromarray(results["gt_seg_map"]).resize((width, height), Image.Resampling.NEAREST)
+        )
         if self.pad:
             margins = (0, self.size - height), (0, self.size - width)
-            image, labels = np.pad(image, (*margins, (0, 0))), np.pad(labels, margins, constant_values=255)
-        return results | {"img": image, "gt_seg_map": labels, "img_shape": labels.shape, "ori_shape": labels.shape}
+            image, labels = (
+                np.pad(image, (*margins, (0, 0))),
+                np.pad(labels, margins, constant_values=255),
+            )
+        return results | {
+            "img": image,
+            "gt_seg_map": labels,
+            "img_shape": labels.shape,
+            "ori_shape": labels.shape,
+        }

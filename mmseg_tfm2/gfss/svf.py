@@ -45,7 +45,9 @@ class SingularValues(nn.Module):
         with torch.autocast(self.values[0].device.type, enabled=False):
             return {
                 name: (u * s @ vh).view(shape)
-                for name, s, (u, vh, shape) in zip(self.names, self.values, self._factors, strict=True)
+                for name, s, (u, vh, shape) in zip(
+                    self.names, self.values, self._factors, strict=True
+                )
             }
 
     @torch.no_grad()

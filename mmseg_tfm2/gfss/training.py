@@ -62,12 +62,19 @@ class BehVPTHook(Hook):
         # Before any resume, which then restores the trained values over these.
         self._start, model = time.perf_counter(), unwrap(runner.model)
         if model.novel:
-            supports = build_dataset({**runner.cfg.train_dataloader.dataset, "pipeline": runner.cfg.test_pipeline}, ())
-            model.start_novel_stage(pseudo_collate([supports[index]]) for index in range(len(supports)))
+            supports = build_dataset(
+                {**runner.cfg.train_dataloader.dataset, "pipeline": runner.cfg.test_pipeline}, ()
+            )
+            model.start_novel_stage(
+                pseudo_collate([supports[index]]) for index in range(len(supports))
+            )
 
     def after_train(self, runner: Runner) -> None:
         if is_main_process():
-            write_json(Path(runner.work_dir, "training.json"), {"seconds": round(time.perf_counter() - self._start, 1)})
+            write_json(
+                Path(runner.work_dir, "training.json"),
+                {"seconds": round(time.perf_counter() - self._start, 1)},
+            )
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         plain_training_state(checkpoint)
@@ -75,7 +82,11 @@ class BehVPTHook(Hook):
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict[str, Any]) -> None:
         checkpoint.get("meta", {}).pop("config", None)  # mmengine would execute it
         state = checkpoint.get("state_dict", checkpoint)
-        check_keys(unwrap(runner.model).state_dict(), state, runner.cfg.get("load_from") or "the last checkpoint")
+        check_keys(
+            unwrap(runner.model).state_dict(),
+            state,
+            runner.cfg.get("load_from") or "the last checkpoint",
+        )
 
 
 @OPTIM_WRAPPERS.register_module()

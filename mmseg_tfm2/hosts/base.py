@@ -57,7 +57,12 @@ class Host(nn.Module, ABC, Generic[Network]):
     """
 
     def __init__(
-        self, name: str, version: int = 1, checkpoint: str | None = None, download_page: str = "its authors", precision: str = "auto"
+        self,
+        name: str,
+        version: int = 1,
+        checkpoint: str | None = None,
+        download_page: str = "its authors",
+        precision: str = "auto",
     ) -> None:
         super().__init__()
         self.name, self.version = name, version
@@ -95,7 +100,9 @@ class Host(nn.Module, ABC, Generic[Network]):
 
     def default_weights(self) -> State:
         if self.checkpoint is None:
-            raise InputError(f"{self.name} needs a checkpoint; get it from {self.download_page} and pass its path")
+            raise InputError(
+                f"{self.name} needs a checkpoint; get it from {self.download_page} and pass its path"
+            )
         return read_weights(self.checkpoint)
 
     def load_weights(self, source: StrPath | State | None = None) -> None:

@@ -29,7 +29,13 @@ class SkipInit(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if getattr(func, "__name__", "") in ("normal_", "uniform_", "kaiming_uniform_", "trunc_normal_", "erfinv_"):
+        if getattr(func, "__name__", "") in (
+            "normal_",
+            "uniform_",
+            "kaiming_uniform_",
+            "trunc_normal_",
+            "erfinv_",
+        ):
             return args[0] if args else kwargs["tensor"]
         return func(*args, **kwargs)
 
@@ -38,7 +44,9 @@ def _from_hub(repository: str, revision: str, name: str) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     cached = try_to_load_from_cache(repository, name, revision=revision)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name, revision=revision))
+    return Path(
+        cached if isinstance(cached, str) else hf_hub_download(repository, name, revision=revision)
+    )
 
 
 def fetch(source: StrPath) -> Path:
@@ -49,14 +57,20 @@ def fetch(source: StrPath) -> Path:
     try:
         if hub := _HUB_URL.fullmatch(url):
             return _from_hub(*hub.groups())
-        path = scratch_dir() / "weights" / f"{digest(url)[:8]}-{url.rpartition('/')[2].partition('?')[0]}"
+        path = (
+            scratch_dir()
+            / "weights"
+            / f"{digest(url)[:8]}-{url.rpartition('/')[2].partition('?')[0]}"
+        )
         if not path.exists():
             with atomic(path) as partial:
                 torch.hub.download_url_to_file(url, str(partial))
         return path
     except (OSError, http.client.HTTPException) as error:
         cause = str(error).partition("\n")[0]
-        raise InputError(f"{url}: download failed ({cause}); fetch it and pass it as the checkpoint") from None
+        raise InputError(
+            f"{url}: download failed ({cause}); fetch it and pass it as the checkpoint"
+        ) from None
 
 
 def read_weights(source: StrPath) -> State:
@@ -95,7 +109,9 @@ def check_keys(expected: Mapping[str, Tensor], state: Mapping[str, Tensor], sour
         "unexpected": [key for key in state if key not in expected],
     }
     if any(faults.values()):
-        causes = "; ".join(f"{kind} keys: {listing(keys, 3)}" for kind, keys in faults.items() if keys)
+        causes = "; ".join(
+            f"{kind} keys: {listing(keys, 3)}" for kind, keys in faults.items() if keys
+        )
         raise InputError(f"{source}: does not fit the model; {causes}")
 
 
@@ -103,7 +119,9 @@ def load_strictly(model: nn.Module, state: State, source: object) -> None:
     """Make ``state`` the model's tensors, without a copy where device and type already agree."""
     expected = model.state_dict()
     check_keys(expected, state, source)
-    model.load_state_dict({k: state[k].to(v).contiguous() for k, v in expected.items()}, assign=True)
+    model.load_state_dict(
+        {k: state[k].to(v).contiguous() for k, v in expected.items()}, assign=True
+    )
 
 
 def fingerprint(model: nn.Module) -> str:

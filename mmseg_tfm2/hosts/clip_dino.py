@@ -17,7 +17,13 @@ from mmseg_tfm2.cache.clustering import kmeans, spread_order
 from mmseg_tfm2.cache.evidence import TEXT_SPACE, Embeddings
 from mmseg_tfm2.hosts.base import Host, Proposals
 from mmseg_tfm2.hosts.checkpoints import SkipInit, State, read_weights
-from mmseg_tfm2.hosts.encoders import ClipVision, Dino, build_clip, imagenet_to_clip, imagenet_to_rgb
+from mmseg_tfm2.hosts.encoders import (
+    ClipVision,
+    Dino,
+    build_clip,
+    imagenet_to_clip,
+    imagenet_to_rgb,
+)
 from mmseg_tfm2.hosts.guided import GuidedMasks
 from mmseg_tfm2.hosts.masks import Size
 from mmseg_tfm2.hosts.text import remembered
@@ -47,7 +53,7 @@ class ClipDinoHost(Host[tuple[ClipVision, Dino]]):
         self,
         clip: str | dict[str, Any] = "ViT-B-16-quickgelu",
         dino: str | dict[str, Any] = "vit_base_patch14_reg4_dinov2.lvd142m",
-        clip_scale: float = 0.65,
+        clip_scale: float = 0.615,
         clusters: Sequence[int] = (16, 64, 256),
         doublings: int = 3,
         parts_per_shot: int = 15,
@@ -63,13 +69,24 @@ class ClipDinoHost(Host[tuple[ClipVision, Dino]]):
             self.dino = timm.create_model(**self.dino_config, weight_init="skip")
 
     def settings(self) -> dict[str, Any]:
-        return {"clip_scale": self.clip_scale, "clusters": self.clusters, "parts_per_shot": self.parts_per_shot}
+        return {
+            "clip_scale": self.clip_scale,
+            "clusters": self.clusters,
+            "parts_per_shot": self.parts_per_shot,
+        }
 
     def default_weights(self) -> State:
         if self.checkpoint:
             return super().default_weights()
-        urls = {"clip": CLIP_WEIGHTS, "dino": _HUB.format(self.dino_config["model_name"], "model.safetensors")}
-        return {f"{part}.{key}": value for part, url in urls.items() for key, value in read_weights(url).items()}
+        urls = {
+            "clip": CLIP_WEIGHTS,
+            "dino": _HUB.format(self.dino_config["model_name"], "model.safetensors"),
+        }
+        return {
+            f"{part}.{key}": value
+            for part, url in urls.items()
+            for key, value in read_weights(url).items()
+        }
 
     def text_tower(self) -> nn.Module:
         tower: nn.Module = self.clip
@@ -87,7 +104,11 @@ class ClipDinoHost(Host[tuple[ClipVision, Dino]]):
         # Earlier blocks keep the texture and colour that the last one abstracts away.
         depth = len(dino.blocks)
         *early, last = map(unit, dino(images, [(depth + 1) // 2, (3 * depth + 3) // 4, depth]))
-        return {TEXT_SPACE: clip.values(small), "dino": last, "dino_early": unit(early[0] + early[1])}
+        return {
+            TEXT_SPACE: clip.values(small),
+            "dino": last,
+            "dino_early": unit(early[0] + early[1]),
+        }
 
     def _pool(self, tokens: dict[str, Tensor], weights: Tensor) -> Embeddings:
         """Average each of ``tokens`` [D, patches] under ``weights`` [R, patches]."""
@@ -99,7 +120,10 @@ class ClipDinoHost(Host[tuple[ClipVision, Dino]]):
     def _propose(self, image: Tensor, maps: dict[str, Tensor]) -> Proposals:
         grid, patches = maps["dino"].shape[:2], maps["dino"].flatten(0, 1)
         maps[TEXT_SPACE] = resize_map(maps[TEXT_SPACE][None], (grid[0], grid[1]))[0]
-        pool = partial(self._pool, {space: values.flatten(0, 1).T.contiguous() for space, values in maps.items()})
+        pool = partial(
+            self._pool,
+            {space: values.flatten(0, 1).T.contiguous() for space, values in maps.items()},
+        )
         if self.clusters:
             cosines = [linear(patches, kmeans(patches, count)[0]) for count in self.clusters]
             masks = torch.cat([(_MASK_SHARPNESS * level).softmax(1) for level in cosines], dim=1)
@@ -113,8 +137,20 @@ class ClipDinoHost(Host[tuple[ClipVision, Dino]]):
 
     def propose(self, images: Tensor, sizes: Sequence[Size]) -> list[Proposals]:
         if self.remember_tokens:
-            key = self.fingerprint, self.dtype, self.clip_scale, images.shape, hashlib.sha256(images.cpu().numpy()).hexdigest()
-            maps = {k: v.to(self.device) for k, v in remembered("tokens", key, partial(self.encode, images)).items()}
+            key = (
+                self.fingerprint,
+                self.dtype,
+                self.clip_scale,
+                images.shape,
+                hashlib.sha256(images.cpu().numpy()).hexdigest(),
+            )
+            maps = {
+                k: v.to(self.device)
+                for k, v in remembered("tokens", key, partial(self.encode, images)).items()
+            }
         else:
             maps = self.encode(images)
-        return [self._propose(image, {space: v[index] for space, v in maps.items()}) for index, image in enumerate(images)]
+        return [
+            self._propose(image, {space: v[index] for space, v in maps.items()})
+            for index, image in enumerate(images)
+        ]

@@ -39,7 +39,7 @@ class ClipVision:
 
     def __init__(self, visual: Any, dtype: torch.dtype) -> None:
         self.visual = visual
-        self.embed = PatchEmbedding(visual.conv1, visual.positional_embedding[1:], dtype)
+        self.embed = PatchEmbedding(visual.conv1, visual.positional_embedding[1:])
         self.blocks = [Block.of(layer, dtype) for layer in visual.transformer.resblocks]
 
     def start(self, patches: Tensor) -> Tensor:
@@ -93,7 +93,7 @@ class Dino:
         if not model.no_embed_class:
             prefix, table = prefix + table[: len(prefix)], table[len(prefix) :]
         self.prefix, self.norm = prefix, model.norm
-        self.embed = PatchEmbedding(model.patch_embed.proj, table, dtype, antialias=True)
+        self.embed = PatchEmbedding(model.patch_embed.proj, table, antialias=True)
         self.blocks = [Block.of(layer, dtype) for layer in model.blocks]
 
     def __call__(self, images: Tensor, depths: Sequence[int]) -> list[Tensor]:

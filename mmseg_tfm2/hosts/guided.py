@@ -45,15 +45,21 @@ class GuidedMasks(DenseMasks):
 
         def colours(level: int) -> Tensor:
             size = self.size[0] << level, self.size[1] << level
-            return F.interpolate(self.image[None], size, mode="bilinear", antialias=True)[0].flatten(1)
+            return F.interpolate(self.image[None], size, mode="bilinear", antialias=True)[
+                0
+            ].flatten(1)
 
         steps, coarse = [], colours(0)
         for level in range(self.doublings):
             fine = colours(level + 1)
-            cells, distances = _neighbours(self.size[0] << level, self.size[1] << level, self.device)
+            cells, distances = _neighbours(
+                self.size[0] << level, self.size[1] << level, self.device
+            )
             for near, own in zip(coarse, fine, strict=True):
                 distances.add_((near[cells] - own[:, None]).square_(), alpha=_COLOUR_SIGMA**-2)
-            steps.append((cells, (distances.amin(1, True) - distances).mul_(0.5).clamp_(min=-20).softmax(1)))
+            steps.append(
+                (cells, (distances.amin(1, True) - distances).mul_(0.5).clamp_(min=-20).softmax(1))
+            )
             coarse = fine
         return steps
 

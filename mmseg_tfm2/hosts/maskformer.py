@@ -64,7 +64,8 @@ class Predictor(nn.Module):
         self.input_proj = nn.Conv2d(channels, _WIDTH, 1)
         self.query_embed = nn.Embedding(_QUERIES, _WIDTH)
         self.layers = nn.ModuleList(
-            nn.TransformerDecoderLayer(_WIDTH, _HEADS, _HIDDEN, 0.0, batch_first=True) for _ in range(_LAYERS)
+            nn.TransformerDecoderLayer(_WIDTH, _HEADS, _HIDDEN, 0.0, batch_first=True)
+            for _ in range(_LAYERS)
         )
         self.norm = nn.LayerNorm(_WIDTH)
         self.mask_embed = _Mlp(_WIDTH, _WIDTH, _WIDTH, _WIDTH)
@@ -80,7 +81,11 @@ class Predictor(nn.Module):
         for layer in self.layers:  # type: ignore[assignment]
             # torch's own forward has nowhere to add positions to queries and keys alone.
             x = layer.norm1(x + layer.self_attn(x + queries, x + queries, x, need_weights=False)[0])
-            x = layer.norm2(x + layer.multihead_attn(x + queries, keys, memory, need_weights=False)[0])
+            x = layer.norm2(
+                x + layer.multihead_attn(x + queries, keys, memory, need_weights=False)[0]
+            )
             x = layer.norm3(x + layer.linear2(layer.linear1(x).relu()))
         x = self.norm(x)
-        return torch.einsum("bqc,bchw->bqhw", self.mask_embed(x), mask_features), unit(self.class_embed(x))
+        return torch.einsum("bqc,bchw->bqhw", self.mask_embed(x), mask_features), unit(
+            self.class_embed(x)
+        )

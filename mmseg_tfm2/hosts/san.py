@@ -28,16 +28,24 @@ _SIDE_PARTS = "ln1", "ln2", "attn.attn.out_proj", "ffn.layers.0.0", "ffn.layers.
 _MMCV_PARTS = "norms.0", "norms.1", "attentions.0.attn", "ffns.0.layers.0.0", "ffns.0.layers.1"
 
 
-def _block_rules(old: str, new: str, old_parts: Sequence[str], new_parts: Sequence[str]) -> list[tuple[str, str]]:
+def _block_rules(
+    old: str, new: str, old_parts: Sequence[str], new_parts: Sequence[str]
+) -> list[tuple[str, str]]:
     pairs = zip(old_parts, new_parts, strict=True)
     return [(rf"^{old}\.(\d+)\.{before}\.", rf"{new}.\1.{after}.") for before, after in pairs]
 
 
 _OFFICIAL_TO_MMSEG = [
-    *_block_rules("clip_visual_extractor.resblocks", "image_encoder.layers", _CLIP_PARTS, _VIT_PARTS),
+    *_block_rules(
+        "clip_visual_extractor.resblocks", "image_encoder.layers", _CLIP_PARTS, _VIT_PARTS
+    ),
     *_block_rules("clip_rec_head.resblocks", _REC + "layers", _CLIP_PARTS, _MMCV_PARTS),
-    *_block_rules("ov_classifier.transformer.resblocks", "text_encoder.transformer", _CLIP_PARTS, _MMCV_PARTS),
-    *_block_rules("side_adapter_network.vit_model.blocks", _SIDE + "encode_layers", _TIMM_PARTS, _SIDE_PARTS),
+    *_block_rules(
+        "ov_classifier.transformer.resblocks", "text_encoder.transformer", _CLIP_PARTS, _MMCV_PARTS
+    ),
+    *_block_rules(
+        "side_adapter_network.vit_model.blocks", _SIDE + "encode_layers", _TIMM_PARTS, _SIDE_PARTS
+    ),
     (r"vit_model\.blocks\.(\d+)\.attn\.qkv\.", r"encode_layers.\1.attn.attn.in_proj_"),
     (r"vit_model\.patch_embed\.proj\.|(?<=extractor\.)conv1\.", "patch_embed.projection."),
     (r"vit_model\.pos_embed|(?<=extractor\.)positional_embedding", "pos_embed"),
@@ -63,13 +71,15 @@ class SanNetwork:
 
     def __init__(self, clip: Any, head: Any, dtype: torch.dtype) -> None:
         self.clip, self.side, self.rec = clip, head.side_adapter_network, head.rec_with_attnbias
-        self.clip_embed = PatchEmbedding(clip.patch_embed.projection, clip.pos_embed[0, 1:], dtype)
-        self.side_embed = PatchEmbedding(self.side.patch_embed.projection, self.side.pos_embed, dtype)
+        self.clip_embed = PatchEmbedding(clip.patch_embed.projection, clip.pos_embed[0, 1:])
+        self.side_embed = PatchEmbedding(self.side.patch_embed.projection, self.side.pos_embed)
         self.clip_blocks, self.side_blocks, self.rec_blocks = (
             [Block.of(layer, dtype) for layer in layers]
             for layers in (clip.layers, self.side.encode_layers, self.rec.layers)
         )
-        self.fusions = [(norm, Dense.of(conv.conv, dtype)) for norm, conv in self.side.conv_clips]
+        self.fusions = [
+            (norm, Dense.of(conv.conv, torch.float32)) for norm, conv in self.side.conv_clips
+        ]
 
     def clip_features(self, images: Tensor) -> tuple[list[Tensor], Size]:
         """The tokens [B, 1 + h * w, D] that the side network reads, and (h, w)."""
@@ -82,7 +92,9 @@ class SanNetwork:
                 features.append(x)
         return features, grid
 
-    def side_features(self, images: Tensor, clip: list[Tensor], clip_grid: Size) -> tuple[Tensor, Tensor]:
+    def side_features(
+        self, images: Tensor, clip: list[Tensor], clip_grid: Size
+    ) -> tuple[Tensor, Tensor]:
         """The queries [B, Q, D] and the patch map [B, H, W, D]."""
         side, count = self.side, self.side.query_embed.shape[1]
         patches, grid = self.side_embed(images)
@@ -92,8 +104,12 @@ class SanNetwork:
         for index, block in enumerate(self.side_blocks):
             if index in fusions:
                 (norm, dense), tokens = fusions[index]
-                tokens = F.layer_norm(tokens[:, 1:], norm.weight.shape, norm.weight, norm.bias, norm.eps)
-                x[:, count:] += resize_map(dense(tokens).float().unflatten(1, clip_grid), grid).flatten(1, 2)
+                tokens = F.layer_norm(
+                    tokens[:, 1:], norm.weight.shape, norm.weight, norm.bias, norm.eps
+                )
+                x[:, count:] += resize_map(dense(tokens).unflatten(1, clip_grid), grid).flatten(
+                    1, 2
+                )
             x = block(x + positions if index else x)
         return x[:, :count], x[:, count:].unflatten(1, grid)
 
@@ -148,9 +164,14 @@ class SANHost(Host[SanNetwork]):
             self.image_encoder = MODELS.build(image_encoder)
             self.text_encoder = MODELS.build({**text_encoder, "vocabulary": []})
             self.decode_head = MODELS.build(ConfigDict(decode_head))
-        rec, decoder = self.decode_head.rec_with_attnbias, self.decode_head.side_adapter_network.mask_decoder
+        rec, decoder = (
+            self.decode_head.rec_with_attnbias,
+            self.decode_head.side_adapter_network.mask_decoder,
+        )
         if rec.cross_attn or decoder.total_layers != 1 or decoder.total_heads != rec.num_heads:
-            raise InputError("SANHost needs cross_attn=False and one layer of biases for every head")
+            raise InputError(
+                "SANHost needs cross_attn=False and one layer of biases for every head"
+            )
 
     def settings(self) -> dict[str, Any]:
         return {"encoder_resolution": self.encoder_resolution}

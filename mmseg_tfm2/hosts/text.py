@@ -49,7 +49,9 @@ def encode_prompts(tower: Any, prompts: Sequence[str]) -> Tensor:
     return unit(embeddings.unflatten(0, (len(prompts), -1)).mean(1))
 
 
-def remembered(kind: str, key: object, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+def remembered(
+    kind: str, key: object, compute: Callable[[], dict[str, Tensor]]
+) -> dict[str, Tensor]:
     """Tensors from the scratch folder, computed first if need be. They may be on any device."""
     path = scratch_dir() / kind / f"{digest(key)}.safetensors"
     with suppress(OSError, SafetensorError):

@@ -49,11 +49,14 @@ def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, causal: bool) -
     long_bf16 = q.is_cpu and q.dtype == torch.bfloat16 and q.shape[2] >= _LONG_SEQUENCE
     if not long_bf16 or bias is not None or causal:
         return F.scaled_dot_product_attention(q, k, v, attn_mask=bias, is_causal=causal)
-    # PyTorch's fused CPU kernel gains nothing from bfloat16 without AMX. Plain products do, and
-    # two heads at a time keep the scores in the processor's cache.
-    pairs = [t.flatten(0, 1).contiguous().split(2) for t in (q * q.shape[-1] ** -0.5, k, v)]
-    outputs = [(a @ b.mT).softmax(-1) @ c for a, b, c in zip(*pairs, strict=True)]
-    return torch.cat(outputs).view(q.shape)
+    # PyTorch's fused CPU kernel gains nothing from bfloat16 without AMX, but plain products do.
+    # Two heads at a time in one buffer stay in the processor's cache, and cost no page faults.
+    heads = [t.flatten(0, 1).contiguous() for t in (q * q.shape[-1] ** -0.5, k, v)]
+    output, buffer = torch.empty_like(heads[0]), q.new_empty(2, q.shape[2], k.shape[2])
+    for queries, keys, values, out in zip(*(t.split(2) for t in (*heads, output)), strict=True):
+        scores = torch.bmm(queries, keys.mT, out=buffer[: len(queries)])
+        torch.bmm(torch.softmax(scores, -1, out=scores), values, out=out)
+    return output.view(q.shape)
 
 
 @dataclass(frozen=True)
@@ -116,11 +119,14 @@ class Block:
 
 
 class PatchEmbedding:
-    """A patch convolution and its square table of positions, resized once per grid."""
+    """A patch convolution and its square table of positions, resized once per grid.
 
-    def __init__(self, conv: Any, table: Tensor, dtype: torch.dtype, antialias: bool = False):
+    Always float32: rounding the pixels costs CLIP more accuracy than rounding all its blocks.
+    """
+
+    def __init__(self, conv: Any, table: Tensor, antialias: bool = False) -> None:
         self.size: int = conv.weight.shape[-1]
-        self._dense = Dense.of(conv, dtype)
+        self._dense = Dense.of(conv, torch.float32)
         side = math.isqrt(table.shape[-2])
         square = table.detach().reshape(1, side, side, -1).permute(0, 3, 1, 2)
 
@@ -132,7 +138,7 @@ class PatchEmbedding:
         self.positions = positions
 
     def __call__(self, images: Tensor) -> tuple[Tensor, tuple[int, int]]:
-        """Float32 tokens [B, h * w, C] with positions added, and (h, w). Spare pixels are cut."""
+        """Tokens [B, h * w, C] with positions added, and (h, w). Spare pixels are cut."""
         patches = images.unfold(2, self.size, self.size).unfold(3, self.size, self.size)
         grid = patches.shape[2], patches.shape[3]
         tokens = self._dense(patches.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2))

@@ -69,7 +69,10 @@ class CropStage:
     def binary(self) -> Tensor:
         """[Q, H, W]."""
         height, step = self.masks.size[0], self.masks.strip_height()
-        strips = [self.masks.rows(top, min(top + step, height)) > self.host.mask_threshold for top in range(0, height, step)]
+        strips = [
+            self.masks.rows(top, min(top + step, height)) > self.host.mask_threshold
+            for top in range(0, height, step)
+        ]
         return torch.cat(strips).permute(2, 0, 1).contiguous()
 
     @cached_property
@@ -89,7 +92,11 @@ class CropStage:
             shape = self.binary[None, None, q, y0:y1, x0:x1].float()
             crops.append(F.interpolate(image[:, y0:y1, x0:x1] * shape, _CROP_SIZE, mode="bicubic"))
             shapes.append(F.interpolate(shape, _CROP_SIZE, mode="nearest"))
-        return unit(self.host.network.embed_images(torch.cat(crops), torch.cat(shapes), self.host.mask_prompts))
+        return unit(
+            self.host.network.embed_images(
+                torch.cat(crops), torch.cat(shapes), self.host.mask_prompts
+            )
+        )
 
     @cached_property
     def probabilities(self) -> Tensor:

@@ -34,7 +34,9 @@ def _shortlist(scores: Tensor) -> tuple[Tensor, Tensor]:
 def _unanimous(labels: Tensor) -> Tensor:
     """Keep a label where the pixels to the right and below have it too; elsewhere -1."""
     for axis in (0, 1):
-        following = torch.cat([labels.narrow(axis, 1, labels.shape[axis] - 1), labels.narrow(axis, -1, 1)], axis)
+        following = torch.cat(
+            [labels.narrow(axis, 1, labels.shape[axis] - 1), labels.narrow(axis, -1, 1)], axis
+        )
         labels = torch.where(labels == following, labels, -1)
     return labels
 
@@ -47,7 +49,10 @@ def assemble(masks: Masks, scores: Tensor, size: Size) -> Tensor:
     """
     masks, scores = masks.for_assembly(scores)
     (height, width), device = masks.size, scores.device
-    (ys, y_weights), (xs, x_weights) = bilinear_taps(height, size[0], device), bilinear_taps(width, size[1], device)
+    (ys, y_weights), (xs, x_weights) = (
+        bilinear_taps(height, size[0], device),
+        bilinear_taps(width, size[1], device),
+    )
     spans = ys.tolist()
     shortlist, short_weights = _shortlist(scores)
     all_weights = scores.T.contiguous()

@@ -16,7 +16,9 @@ from mmseg_tfm2.hosts.base import Host, Proposals
 from mmseg_tfm2.hosts.masks import Masks, Size
 
 
-def fit(method: CacheMethod | None, evidence: Evidence, classifier: Classifier) -> Correction | None:
+def fit(
+    method: CacheMethod | None, evidence: Evidence, classifier: Classifier
+) -> Correction | None:
     """None where there is nothing to correct with."""
     return method.fit(evidence, classifier) if method and evidence.usable else None
 

@@ -34,12 +34,16 @@ class PaddingPreprocessor(BaseDataPreprocessor):
 
     def forward(self, data: dict[str, Any], training: bool = False) -> dict[str, Any]:
         images, samples, divisor = data["inputs"], data["data_samples"], self.size_divisor
-        shapes = {tuple(-(-side // divisor) * divisor for side in image.shape[1:]) for image in images}
+        shapes = {
+            tuple(-(-side // divisor) * divisor for side in image.shape[1:]) for image in images
+        }
         if len(shapes) > 1:  # more padding would change an image's result
             raise ValueError(f"images pad to {sorted(shapes)}; batch them with batch_by_size")
         batch = self.mean.new_zeros(len(images), 3, *shapes.pop())
         for padded, image, sample in zip(batch, images, samples, strict=True):
             height, width = image.shape[1:]
-            padded[:, :height, :width] = (image.to(batch.device, non_blocking=True).flip(0) - self.mean) / self.std
+            padded[:, :height, :width] = (
+                image.to(batch.device, non_blocking=True).flip(0) - self.mean
+            ) / self.std
             sample.set_metainfo({"img_shape": (height, width)})
         return {"inputs": batch, "data_samples": samples}

@@ -40,7 +40,10 @@ class FewShotSegmentor(BaseModel):
     """
 
     def __init__(
-        self, decode_head: dict[str, Any], data_preprocessor: dict[str, Any], dense_logits: bool = False
+        self,
+        decode_head: dict[str, Any],
+        data_preprocessor: dict[str, Any],
+        dense_logits: bool = False,
     ) -> None:
         super().__init__(MODELS.build(data_preprocessor))
         self.decode_head: CacheFusionHead = MODELS.build(decode_head)
@@ -86,7 +89,9 @@ class FewShotSegmentor(BaseModel):
         preprocessing = json.dumps(settings, sort_keys=True)
         return HostIdentity(self.host.name, self.host.version, self.host.fingerprint, preprocessing)
 
-    def proposals(self, samples: Iterable[Sample], batch_size: int | None = None) -> Iterator[tuple[SegDataSample, Proposals]]:
+    def proposals(
+        self, samples: Iterable[Sample], batch_size: int | None = None
+    ) -> Iterator[tuple[SegDataSample, Proposals]]:
         """Run the host alone on a stream of samples. They may come back in another order."""
         for batch in batch_by_size(samples, self.data_preprocessor, batch_size):
             with torch.no_grad():
@@ -95,7 +100,9 @@ class FewShotSegmentor(BaseModel):
             yield from zip(data["data_samples"], found, strict=True)
 
     @torch.no_grad()
-    def predict(self, inputs: Tensor, data_samples: list[SegDataSample] | None = None) -> list[SegDataSample]:
+    def predict(
+        self, inputs: Tensor, data_samples: list[SegDataSample] | None = None
+    ) -> list[SegDataSample]:
         """Set ``pred_sem_seg`` [1, H, W], at each sample's ``ori_shape``."""
         if data_samples is None:
             whole = dict.fromkeys(("img_shape", "ori_shape"), tuple(inputs.shape[2:]))
@@ -107,11 +114,17 @@ class FewShotSegmentor(BaseModel):
                 maps["seg_logits"] = dense_scores(masks, scores, sample.ori_shape)
             for name, data in maps.items():
                 if sample.get("flip"):
-                    data = data.flip({"horizontal": [2], "vertical": [1], "diagonal": [1, 2]}[sample.flip_direction])
+                    data = data.flip(
+                        {"horizontal": [2], "vertical": [1], "diagonal": [1, 2]}[
+                            sample.flip_direction
+                        ]
+                    )
                 sample.set_data({name: PixelData(data=data)})
         return data_samples
 
-    def forward(self, inputs: Tensor, data_samples: list[SegDataSample] | None = None, mode: str = "predict") -> list[SegDataSample]:
+    def forward(
+        self, inputs: Tensor, data_samples: list[SegDataSample] | None = None, mode: str = "predict"
+    ) -> list[SegDataSample]:
         if mode != "predict":
             raise ValueError(f"this model is training-free and only predicts, but mode is {mode!r}")
         return self.predict(inputs, data_samples)

@@ -1,1 +1,3 @@
-test_dataloader = dict(num_workers=8, dataset=dict(type="BenchmarkDataset", name="pc459", split="validation"))
+test_dataloader = dict(
+    num_workers=8, dataset=dict(type="BenchmarkDataset", name="pc459", split="validation")
+)

@@ -1,18 +1,23 @@
 # Public encoders alone: OpenAI's CLIP ViT-B/16 (MIT) and DINOv2 ViT-B/14 (Apache 2.0).
 model = dict(
     type="FewShotSegmentor",
-    data_preprocessor=dict(type="PaddingPreprocessor", mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375]),
-    decode_head=dict(type="CacheFusionHead", host=dict(type="ClipDinoHost", name="clip_dino", version=1, precision="auto")),
+    data_preprocessor=dict(
+        type="PaddingPreprocessor", mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375]
+    ),
+    decode_head=dict(
+        type="CacheFusionHead",
+        host=dict(type="ClipDinoHost", name="clip_dino", version=1, precision="auto"),
+    ),
 )
 
-_resize = dict(type="PillowResize", short_side=518, max_side=1036, multiple=14, resample="bicubic")
+_resize = dict(type="PillowResize", short_side=546, max_side=1092, multiple=14, resample="bicubic")
 test_pipeline = [dict(type="LoadImage"), _resize, dict(type="PackSegInputs")]
 tta_pipeline = [
     dict(type="LoadImage"),
     dict(
         type="TestTimeAug",
         transforms=[
-            [dict(_resize, short_side=392), _resize, dict(_resize, short_side=644)],
+            [dict(_resize, short_side=406), _resize, dict(_resize, short_side=686)],
             [dict(type="RandomFlip", prob=0.0), dict(type="RandomFlip", prob=1.0)],
             [dict(type="PackSegInputs")],
         ],

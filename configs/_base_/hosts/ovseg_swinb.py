@@ -1,7 +1,12 @@
 # OVSeg Swin-B. The authors' weights are under CC BY-NC 4.0: no commercial use.
 model = dict(
     type="FewShotSegmentor",
-    data_preprocessor=dict(type="PaddingPreprocessor", mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], size_divisor=32),
+    data_preprocessor=dict(
+        type="PaddingPreprocessor",
+        mean=[123.675, 116.28, 103.53],
+        std=[58.395, 57.12, 57.375],
+        size_divisor=32,
+    ),
     decode_head=dict(
         type="CacheFusionHead",
         host=dict(
@@ -9,7 +14,13 @@ model = dict(
             name="ovseg_swinb",
             download_page="https://drive.google.com/file/d/1cn-ohxgXDrDfkzC1QdO-fi8IjbjXmgKy/view",
             precision="auto",
-            backbone=dict(type="SwinTransformer", embed_dims=128, window_size=12, depths=(2, 2, 18, 2), num_heads=(4, 8, 16, 32)),
+            backbone=dict(
+                type="SwinTransformer",
+                embed_dims=128,
+                window_size=12,
+                depths=(2, 2, 18, 2),
+                num_heads=(4, 8, 16, 32),
+            ),
             channels=(128, 256, 512, 1024),
             clip="ViT-L-14-quickgelu",
             mask_prompt_depth=3,

@@ -1,7 +1,12 @@
 # SimSeg ResNet-101c, the cross-dataset model. MIT, but built on MaskFormer (CC BY-NC 4.0).
 model = dict(
     type="FewShotSegmentor",
-    data_preprocessor=dict(type="PaddingPreprocessor", mean=[123.675, 116.28, 103.53], std=[58.395, 57.12, 57.375], size_divisor=32),
+    data_preprocessor=dict(
+        type="PaddingPreprocessor",
+        mean=[123.675, 116.28, 103.53],
+        std=[58.395, 57.12, 57.375],
+        size_divisor=32,
+    ),
     decode_head=dict(
         type="CacheFusionHead",
         host=dict(

@@ -1,0 +1,40 @@
+import pytest
+import torch
+from benchmark_support import photo
+from helpers import NAMES
+
+from mmseg_tfm2 import Segmenter
+from mmseg_tfm2.models.head import class_scores
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@pytest.mark.parametrize("host", ["tiny", "tiny_san"])
+@pytest.mark.parametrize("method", ["kernel", "tfm2"])
+@pytest.mark.parametrize(("precision", "agreement"), [("full", 0.99), ("auto", 0.97)])
+def test_labels_equal_the_cpus(request, scenes, host, method, precision, agreement):
+    config, results = request.getfixturevalue(host), []
+    for options in (dict(device="cpu"), dict(device="cuda", precision=precision)):
+        segmenter = Segmenter(config=config, **options).build(
+            scenes / "images/train", scenes / "labels/train", NAMES, method=method
+        )
+        results.append(segmenter(scenes / "images/val"))
+    assert all((a.labels == b.labels).mean() >= agreement for a, b in zip(*results, strict=True))
+
+
+@pytest.mark.parametrize("method", ["kernel", "tfm2"])
+def test_fusion_never_waits_for_the_cpu(tiny_san, scenes, method):
+    segmenter = Segmenter(config=tiny_san, device="cuda").build(
+        scenes / "images/train", scenes / "labels/train", NAMES, method=method
+    )
+    segmenter(photo(64, 64))
+    head = segmenter.model.decode_head
+    (proposals,), correction = (
+        head.host.propose(torch.randn(1, 3, 64, 64).cuda(), [(64, 64)]),
+        head.correction,
+    )
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        assert class_scores(proposals, correction).is_cuda
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
