@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import io
 import logging
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mmseg_tfm2 import __version__
-from mmseg_tfm2.errors import exit_on_bad_input
+from mmseg_tfm2.errors import InputError, exit_on_bad_input
 
 _CLASSES = (
     "a text file with one 'name' or 'name | prompt' per line, or a built-in list such as ade150"
@@ -26,7 +28,7 @@ def _add_host(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("host")
     group.add_argument(
         "--config",
-        help="a config file or a shipped config's name (default: the cache's host, or CLIP + DINOv2)",
+        help="a config file or shipped name (default: the cache's host, or CLIP + DINOv2)",
     )
     group.add_argument("--checkpoint", metavar="FILE", help="weights (default: the published ones)")
     group.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
@@ -151,8 +153,17 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that a terminal cannot show
     logging.basicConfig(format="%(message)s")
     with exit_on_bad_input():
-        from mmseg_tfm2 import commands
-
+        try:
+            from mmseg_tfm2 import commands
+        except ImportError as error:
+            if "libGL" not in str(error):
+                raise
+            raise InputError(
+                "OpenCV needs libGL; run: pip uninstall -y opencv-python && "
+                "pip install --force-reinstall --no-deps opencv-python-headless"
+            ) from None
         getattr(commands, args.run)(args)

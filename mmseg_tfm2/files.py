@@ -87,7 +87,7 @@ def scratch_dir() -> Path:
 
 
 def find_files(root: Path, suffixes: Collection[str]) -> list[Path]:
-    """Files below ``root`` with one of the suffixes in any case, sorted. Hidden ones are skipped."""
+    """Files below ``root`` with one of the suffixes in any case, sorted. None is hidden."""
     if root.is_file():
         return [root]
     if not root.is_dir():

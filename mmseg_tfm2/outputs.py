@@ -22,9 +22,7 @@ def images_to_segment(images: Path, output: Path) -> list[Path]:
     """The images, less the results of an earlier run into a folder among them."""
     root, output = images.resolve(), output.resolve()
     if root == output:
-        raise InputError(
-            f"{images}: outputs would mix with inputs or overwrite them; choose another folder for -o"
-        )
+        raise InputError(f"{images}: outputs could overwrite inputs; choose another folder for -o")
     paths = find_images(images)
     if not output.is_relative_to(root):
         return paths
@@ -50,6 +48,6 @@ def claim_folder(folder: Path, images: dict[str, Path]) -> None:
                 )
         if labels.exists() and not is_prediction(labels):
             raise InputError(
-                f"{labels}: is no earlier prediction and would be overwritten; choose another folder for -o"
+                f"{labels}: would be overwritten, and is no prediction; choose another -o"
             )
     folder.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,8 @@ def split(root, name):
 
 
 def test_help_does_not_import_torch():
-    code = "import sys, mmseg_tfm2.cli as c; print(c.build_parser().format_help(), 'torch' in sys.modules)"
+    code = "import sys, mmseg_tfm2.cli as c; c.build_parser().print_help();"
+    code += "print('torch' in sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
     assert "segment" in printed and printed.endswith("False\n")
 

@@ -176,7 +176,8 @@ def test_the_cache_overturns_a_wrong_host_with_two_classes(refiners):
 
 def test_fusion_by_hand():
     original, cached = torch.tensor([[10.0, 20], [30, 14]]), torch.tensor([[1.0, 0], [0.5, 0]])
-    # The cache maps to [[30, 10], [20, 10]], the mix is [[20, 15], [25, 12]], and 12..25 maps to 10..30.
+    # The cache maps to [[30, 10], [20, 10]], the mix is [[20, 15], [25, 12]],
+    # and 12..25 maps to 10..30.
     expected = 10 + (torch.tensor([[20.0, 15], [25, 12]]) - 12) * 20 / 13
     torch.testing.assert_close(fuse(original, cached, 0.5), expected)
 

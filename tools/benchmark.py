@@ -69,7 +69,7 @@ def san(bench: Bench) -> Iterator[Row]:
         for precision in ("auto", "full"):
             yield Row(f"{title}, precision {precision}", times[precision], times["stock"])
         memory = [extra_memory_gb(contenders[name]) for name in ("auto", "stock")]
-        yield Row(f"Peak memory beyond the weights, {title}", *memory, unit="GB")
+        yield Row(f"Peak memory beyond the weights, {title}", memory[0], memory[1], unit="GB")
         yield from cache_costs(ours, data, times["auto"], title)
         if vocabulary == "ade150":
             bench.hosts["san_vitb"] = {"seconds": times["auto"], "memory_gb": memory[0]}

@@ -92,9 +92,10 @@ def sweep(bench: Bench) -> Iterator[Row]:
 
 
 def _command(*arguments: object) -> tuple[float, float]:
-    """Seconds and peak resident GB of a tfm2 command, from a small parent so that it inherits none."""
+    """Seconds and peak GB of a tfm2 command, whose small parent passes on no peak of its own."""
     measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     start = time.perf_counter()

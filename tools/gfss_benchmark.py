@@ -42,11 +42,24 @@ def run(name: str, folder: Path, shots: int, seed: int) -> dict[str, Any]:
     """Train if there is anything to train, then test."""
     options = "--cfg-options", f"protocol.shots={shots}", f"protocol.seed={seed}"
     steps = load_config(name).get("train_cfg", {}).get("max_iters")
-    timing = folder / ("training.json" if steps else "shots.json")
+    timing = folder / ("training.json" if steps else "timed/shots.json")
     if steps and not timing.exists():
         call("train.py", folder, name, "--amp", "--resume", *options)
+    elif not timing.exists():
+        # Build the cache against the clock. The test itself may reuse the queries' tokens.
+        call(
+            "test.py",
+            timing.parent,
+            name,
+            *options,
+            "protocol.max_queries=1",
+            f"default_hooks.cache.directory={folder}",
+        )
     if not (folder / "metrics.json").exists():
-        call("test.py", folder, name, *([folder / f"iter_{steps}.pth"] if steps else []), *options)
+        if steps:
+            call("test.py", folder, name, folder / f"iter_{steps}.pth", *options)
+        else:
+            call("test.py", folder, name, *options, "model.decode_head.host.remember_tokens=True")
     scores = read_json(folder / "metrics.json")
     result = {"config": f"configs/{name}.py", "shots": shots, "seed": seed}
     result |= {key: scores[key] for key in ("base", "novel", "mean")} | {

@@ -83,7 +83,8 @@ def accuracy_tables(sweeps: dict[str, Sweep]) -> dict[str, str]:
                 [
                     f"K = {k}",
                     *(
-                        f"{main.gain('kernel', k, s):+.1f} ({mean(main.by_seed('kernel', k, s, 'shots_used')):.0f})"
+                        f"{main.gain('kernel', k, s):+.1f} "
+                        f"({mean(main.by_seed('kernel', k, s, 'shots_used')):.0f})"
                         for s in sets
                     ),
                 ]
@@ -136,8 +137,8 @@ def speed_table(speed: dict[str, Any]) -> str:
         for r in speed["rows"]
     ]
     return (
-        f"On {speed['hardware']}, with PyTorch {speed['torch']}. There, `auto` is {speed['auto']}.\n\n"
-        + table(["", "Ours", "Peer", "Ratio"], rows)
+        f"On {speed['hardware']}, with PyTorch {speed['torch']}. "
+        f"There, `auto` is {speed['auto']}.\n\n" + table(["", "Ours", "Peer", "Ratio"], rows)
     )
 
 

@@ -1,4 +1,4 @@
-"""Evaluate a config. Takes the flags of MMSegmentation's test.py, and the checkpoint is optional."""
+"""Evaluate a config, with the flags of MMSegmentation's test.py. The checkpoint is optional."""
 
 from __future__ import annotations
 

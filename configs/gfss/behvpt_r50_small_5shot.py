@@ -2,7 +2,7 @@
 _base_ = ["behvpt_r50_small_base.py"]
 
 protocol = dict(shots=5)
-model = dict(novel=dict(base_checkpoint="work_dirs/behvpt_r50_small_base/iter_1000.pth"))
+model = dict(novel=dict(base_checkpoint="work_dirs/behvpt_r50_small_base/iter_800.pth"))
 train_dataloader = dict(batch_size=5, dataset=dict(role="supports"))
 train_cfg = dict(max_iters=100)
 optim_wrapper = dict(

@@ -4,8 +4,7 @@ _base_ = ["behvpt_r50_pascal_base.py", "_base_/protocols.py"]
 protocol = _base_.small_protocol
 model = dict(
     data_preprocessor=dict(size=(256, 256)),
-    encoder=dict(frozen=["conv1", "bn1", "layer1"]),
-    width=128,
+    encoder=dict(frozen=["conv1", "bn1", "layer1", "layer2", "layer3", "layer4"]),
     depth=3,
     heads=4,
     hidden=512,
@@ -23,8 +22,8 @@ train_dataloader = dict(
         ]
     ),
 )
-train_cfg = dict(max_iters=1000)
+train_cfg = dict(max_iters=800)
 optim_wrapper = dict(
-    optimizer=dict(lr=6e-4, weight_decay=0.05),
-    paramwise_cfg=dict(custom_keys=dict(encoder=dict(lr_mult=0.02))),
+    optimizer=dict(lr=4e-4, weight_decay=0.05),
+    paramwise_cfg=dict(custom_keys={"decoder.laterals": dict(lr_mult=0.05)}),
 )

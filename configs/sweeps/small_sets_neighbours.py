@@ -2,4 +2,6 @@
 _base_ = ["small_sets.py"]
 
 model = dict(decode_head=dict(host=dict(clusters=(), parts_per_shot=64)))
-sweep = dict(rows=dict(_delete_=True, neighbours=dict(cache=dict(type="NearestNeighbourCache"))))
+sweep = dict(
+    seeds=(0,), rows=dict(_delete_=True, neighbours=dict(cache=dict(type="NearestNeighbourCache")))
+)

@@ -11,7 +11,7 @@ _GOLDEN = 0.6180339887
 
 
 def spread_order(count: int) -> Tensor:
-    """A fixed shuffle by the golden ratio. Any prefix is spread over an image's rows and columns."""
+    """A fixed, golden-ratio shuffle. Any prefix is spread over an image's rows and columns."""
     return (torch.arange(count, dtype=torch.float64) * _GOLDEN).frac().argsort()
 
 

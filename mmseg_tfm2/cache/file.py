@@ -25,7 +25,7 @@ _HEADER = "mmseg-tfm2"
 def _checksum(header: dict[str, Any], tensors: dict[str, Tensor]) -> str:
     content = hashlib.sha256(json.dumps(header, sort_keys=True).encode())
     for space in sorted(tensors):
-        content.update(tensors[space].numpy())
+        content.update(tensors[space].numpy().data)
     return content.hexdigest()
 
 

@@ -122,7 +122,7 @@ class FittedKernel:
         return ((cosines - 1) * self.beta).clamp_(min=-30).exp_()
 
     def _prior_weight(self, prior: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-        """t: the slope of the labels on the host's probabilities. Meaningless names give about 0."""
+        """t: the slope of the labels on the host's probabilities. Meaningless names give 0."""
         balanced = (weights / (weights @ targets)[self.classes])[:, None] / targets.shape[1]
         centred = prior - (balanced * prior).sum(0)
         slope = (balanced * centred * targets).sum() / (balanced * centred**2).sum().clamp(

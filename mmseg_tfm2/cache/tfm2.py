@@ -21,7 +21,7 @@ from mmseg_tfm2.cache.refiners import ChannelReduction, DynamicFilter, FeatureAl
 
 
 def _map_range(values: Tensor, target: Tensor) -> Tensor:
-    """Map the range of ``values`` linearly onto that of ``target``. A zero range gives ``target``."""
+    """Map ``values`` linearly onto the range of ``target``. A zero range gives ``target``."""
     (low, high), (target_low, target_high) = values.aminmax(), target.aminmax()
     mapped = (values - low) / (high - low) * (target_high - target_low) + target_low
     return torch.where(high > low, mapped, target)

@@ -157,6 +157,21 @@ def _pair(root: Path, layers: list[Layer]) -> Iterator[tuple[Path, Layer]]:
     yield from sorted(paired.items(), key=lambda pair: pair[0])
 
 
+def _translation(source: Layers, vocabulary: Vocabulary, partial_labels: bool) -> np.ndarray:
+    """A table from a format's own labels to those of ``vocabulary``."""
+    own, table = source.vocabulary, np.full(IGNORE + 1, IGNORE, np.uint16)
+    table[: len(own)] = [UNKNOWN if label is None else label for label in own.labels_in(vocabulary)]
+    if source.outlines:
+        if not partial_labels and vocabulary.background is not None:
+            table[UNLABELLED] = vocabulary.background
+        return table
+    # In a mask, the background is what nobody painted.
+    rest = 0 if source.binary and own.background is None else own.background
+    if rest is not None:
+        table[[rest, UNLABELLED]] = IGNORE if partial_labels else table[rest]
+    return table
+
+
 def _read(image: Path, layer: Layer, table: np.ndarray, own: Vocabulary) -> np.ndarray:
     drawn = layer.draw(displayed_size(image))
     labels: np.ndarray = table[drawn]
@@ -200,18 +215,9 @@ def read_annotations(
     if known is not None:
         vocabulary = known.extended(vocabulary) if grow else known
 
-    table = np.full(IGNORE + 1, IGNORE, np.uint16)
-    table[: len(own)] = [UNKNOWN if label is None else label for label in own.labels_in(vocabulary)]
-    if not partial_labels:
-        rest = own.background if own.background is not None or not source.binary else 0
-        if source.outlines and vocabulary.background is None:
-            raise InputError(
-                f"{labels}: the vocabulary has no background; give --unlabelled ignore"
-            )
-        if source.outlines or rest is not None:
-            table[UNLABELLED] = vocabulary.background if source.outlines else table[rest]
-    elif not source.outlines and own.background is not None:
-        table[own.background] = IGNORE
+    if source.outlines and not partial_labels and vocabulary.background is None:
+        raise InputError(f"{labels}: the vocabulary has no background; give --unlabelled ignore")
+    table = _translation(source, vocabulary, partial_labels)
 
     folder = images if images.is_dir() else images.parent
     examples = [

@@ -21,7 +21,7 @@ def batch_by_size(
 
     Args:
         preprocessor: The model's, which knows its device and its padding.
-        size: The largest batch. By default 8 on a GPU, and 1 on a CPU, which gains nothing from more.
+        size: The largest batch. By default 8 on a GPU, and 1 on a CPU, where more is no faster.
     """
     size, divisor = (
         size or (1 if preprocessor.device.type == "cpu" else 8),

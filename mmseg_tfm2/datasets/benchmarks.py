@@ -39,14 +39,15 @@ BENCHMARKS = {
         "images/{}",
         "annotations/{}",
         (20210, 2000),
-        "unzip http://data.csail.mit.edu/places/ADEchallenge/ADEChallengeData2016.zip into data/ade/",
+        "unzip http://data.csail.mit.edu/places/ADEchallenge/ADEChallengeData2016.zip "
+        "into data/ade/",
     ),
     "ade847": Benchmark(
         "data/ade/ADE20K_2021_17_01",
         "images_847/{}",
         "annotations_847/{}",
         (25574, 2000),
-        "unpack the full release from https://github.com/CSAILVision/ADE20K#download into data/ade/",
+        "unpack the release from https://github.com/CSAILVision/ADE20K#download into data/ade/",
     ),
     **{
         f"pc{count}": Benchmark(

@@ -97,7 +97,7 @@ def read_image(source: ImageLike) -> Image.Image:
 
 
 def key_of(path: Path, root: Path) -> str:
-    """What pairs an image with its mask and names its outputs: its relative path, less the suffix."""
+    """What pairs an image with its mask and its outputs: its relative path, less the suffix."""
     return (path.relative_to(root) if path != root else Path(path.name)).with_suffix("").as_posix()
 
 

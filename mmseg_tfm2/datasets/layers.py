@@ -40,9 +40,9 @@ class Layers:
 
 def check_size(where: object, found: tuple[int, ...], image: Size) -> None:
     """Refuse an annotation that was made for a picture of another size."""
-    if tuple(found) != image:
+    if (found := tuple(map(int, found))) != image:
         hint = "; annotate the photo as displayed, after its EXIF rotation"
         raise InputError(
             f"{where}: its size is {found[1]}x{found[0]} but its image's is {image[1]}x{image[0]}"
-            + (hint if tuple(found[::-1]) == image else "")
+            + (hint if found[::-1] == image else "")
         )

@@ -157,7 +157,7 @@ def index_layers(
             and not any(1 in found and found & white for found in survey.values())
         ):
             raise InputError(
-                f"{first}: 255 could be the object or ignored pixels; give binary masks (0 and 255) "
+                f"{first}: 255 could be the object or ignored pixels; give binary masks "
                 "a list of two classes, or give --ignore-value 255"
             )
     if reduce_zero_label and vocabulary.background == 0 and len(vocabulary) not in values:

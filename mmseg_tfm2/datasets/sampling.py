@@ -33,12 +33,12 @@ def census(annotations: Annotations, examples: Sequence[Example]) -> Iterator[di
     """The pixels of each class in each example, read in parallel and remembered on disk."""
     folder = annotations.examples[0].annotation.parent.resolve()
     path = scratch_dir() / "census" / f"{digest(annotations.reading, folder)}.json"
-    known: dict[str, list[list[int]]] = {}
+    known: dict[str, list[tuple[int, int]]] = {}
     with suppress(OSError, InputError):
         known = read_json(path)
     before = len(known)
 
-    def count(job: tuple[str, Example]) -> tuple[str, list[list[int]]]:
+    def count(job: tuple[str, Example]) -> tuple[str, list[tuple[int, int]]]:
         key, example = job
         labels = example.labels().ravel()
         starts = np.flatnonzero(
@@ -46,7 +46,7 @@ def census(annotations: Annotations, examples: Sequence[Example]) -> Iterator[di
         )  # runs are far fewer than pixels
         values, lengths = labels[starts], np.diff(starts, append=labels.size)
         areas = np.bincount(values[values != IGNORE], lengths[values != IGNORE])
-        return key, [[int(label), int(areas[label])] for label in np.flatnonzero(areas)]
+        return key, [(int(label), int(areas[label])) for label in np.flatnonzero(areas)]
 
     keys = [digest(stamp(example.annotation), example.name) for example in examples]
     fresh = read_ahead(
@@ -56,7 +56,7 @@ def census(annotations: Annotations, examples: Sequence[Example]) -> Iterator[di
         for key in keys:
             while key not in known:
                 known.update([next(fresh)])
-            yield {label: area for label, area in known[key]}
+            yield dict(known[key])
     finally:
         if len(known) > before:
             with suppress(OSError):  # a read-only home only costs time

@@ -71,7 +71,7 @@ def _embeddings(proposals: Proposals, region: Tensor, best: int, inside: Tensor)
 def extract_shots(
     proposals: Proposals, truth: Tensor, ignore: int, pick: Pick, sha256: str
 ) -> list[Shot]:
-    """The shots of one image. Of ``truth`` [H, W], only the picked and the ignored pixels are read."""
+    """One image's shots. Of ``truth`` [H, W], only picked and ignored pixels are read."""
     truth, size = truth.to(proposals.masks.device), proposals.masks.size
     covered, boxes = [], []
     for label in pick.labels:
@@ -159,8 +159,9 @@ def refuse_shifted_labels(guesses: Collection[tuple[int, int]], annotations: Ann
     if annotations.numbering_assumed and len(shifted) >= 3 + 2 * len(right):
         label, names = min(shifted), annotations.vocabulary.names
         raise InputError(
-            f"{annotations.examples[0].annotation.parent}: labels seem to count from 1, since value {label} "
-            f"looks like {names[label - 1]!r} and not {names[label]!r}, as in {len(shifted) - 1} more classes; "
+            f"{annotations.examples[0].annotation.parent}: labels seem to count from 1, "
+            f"since value {label} looks like {names[label - 1]!r} and not {names[label]!r}, "
+            f"as in {len(shifted) - 1} more classes; "
             "give --reduce-zero-label, or --no-reduce-zero-label if they count from 0"
         )
 

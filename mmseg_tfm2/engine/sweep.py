@@ -17,6 +17,7 @@ from tqdm import tqdm
 from mmseg_tfm2.cache.evidence import Evidence
 from mmseg_tfm2.cache.file import load_cache, save_cache
 from mmseg_tfm2.cache.methods import CacheMethod, Correction, build_method, describe
+from mmseg_tfm2.datasets.annotations import Example
 from mmseg_tfm2.datasets.dataset import ExampleDataset, build_dataset, build_references
 from mmseg_tfm2.datasets.sampling import Pick, sample_shots
 from mmseg_tfm2.engine.comparison import queries
@@ -76,11 +77,8 @@ def _gather(
 ) -> Evidence:
     """Every shot that any cell needs. ``path`` holds those found so far."""
     pool = load_cache(path) if path.exists() else pool
-    shots, known, missing = (
-        list(pool.shots),
-        {(s.image, s.label) for s in pool.shots},
-        defaultdict(set),
-    )
+    shots, known = list(pool.shots), {(s.image, s.label) for s in pool.shots}
+    missing: dict[Example, set[int]] = defaultdict(set)
     for pick in picks:
         missing[pick.example].update(
             label for label in pick.labels if (pick.example.name, label) not in known

@@ -45,7 +45,7 @@ def summary(areas: Tensor) -> dict[str, float]:
     """The usual scores in percent, with both definitions of mIoU.
 
     ``mIoU`` averages over the classes that are true or predicted somewhere, as MMSegmentation,
-    SimSeg and OVSeg do. ``mIoU_present`` averages over those that are true, as detectron2 and SAN do.
+    SimSeg and OVSeg do. ``mIoU_present`` averages over those that are true, as SAN does.
     """
     correct, true, _ = areas.double()
     iou = class_iou(areas)

@@ -72,7 +72,7 @@ class Evaluation:
         }
 
     def classes(self) -> list[dict[str, Any]]:
-        """For each class its shots, its true pixels and its IoU by variant; None where undefined."""
+        """Each class's shots, true pixels and IoU by variant; None where undefined."""
         areas = {name: confusion.areas() for name, confusion in self.confusions.items()}
         iou = {name: json_scores(class_iou(counts)) for name, counts in areas.items()}
         pixels = areas[self.final][1].tolist()

@@ -130,7 +130,8 @@ def paper_table(sweeps: Sequence[Sweep], speed: Mapping[str, Any]) -> str:
             name = f"{host}_tfm2_{dataset}_32shot"
             weights = "" if host.startswith("san") else " CHECKPOINT"
             measured = [
-                f"{NOT_RUN}: `python tools/sweep.py configs/{name}.py{weights} -o results/{name}.json`",
+                f"{NOT_RUN}: `python tools/sweep.py configs/{name}.py{weights} "
+                f"-o results/{name}.json`",
                 NOT_RUN,
             ]
             if found := _find(sweeps, host, dataset, "tfm2", 32):

@@ -9,10 +9,10 @@ from mmseg.registry import MODELS
 from torch import Tensor, nn
 
 
-def _conv(channels: int, width: int, kernel: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(channels, width, kernel, padding=kernel // 2, bias=False), nn.GroupNorm(8, width)
-    )
+def _conv(channels: int, width: int, kernel: int, gain: float) -> nn.Sequential:
+    norm = nn.GroupNorm(8, width)
+    nn.init.constant_(norm.weight, gain)
+    return nn.Sequential(nn.Conv2d(channels, width, kernel, padding=kernel // 2, bias=False), norm)
 
 
 def mlp(width: int) -> nn.Sequential:
@@ -23,19 +23,24 @@ def mlp(width: int) -> nn.Sequential:
 
 @MODELS.register_module()
 class PyramidDecoder(nn.Module):
-    """A feature pyramid with global context. Returns maps at strides 32, 16, 8 and 4."""
+    """A feature pyramid. Returns maps at strides 32, 16, 8 and 4.
+
+    Its main path is linear. Stage 1 calls novel classes background, and a deeper path learns to
+    erase what tells them apart, leaving stage 2 nothing to work with.
+    """
 
     def __init__(self, channels: Sequence[int], width: int) -> None:
         super().__init__()
-        self.context = nn.Conv2d(channels[-1], width, 1)
-        self.laterals = nn.ModuleList(_conv(count, width, 1) for count in reversed(channels))
-        self.outputs = nn.ModuleList(_conv(width, width, 3) for _ in channels)
+        self.laterals = nn.ModuleList(_conv(count, width, 1, 0.5**level) for level, count in enumerate(reversed(channels)))
+        self.refinements = nn.ModuleList(_conv(width, width, 3, 0.1) for _ in channels[1:])
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
-        y, maps = self.context(features[-1].mean((2, 3), keepdim=True)), []
-        for x, lateral, output in zip(reversed(features), self.laterals, self.outputs, strict=True):
-            y = output((lateral(x) + F.interpolate(y, x.shape[2:], mode="bilinear")).relu())
-            maps.append(y)
+        maps: list[Tensor] = []
+        for level, x in enumerate(reversed(features)):
+            y = self.laterals[level](x)
+            if maps:
+                y = y + F.interpolate(maps[-1], x.shape[2:], mode="bilinear")
+            maps.append(y + self.refinements[level](y.relu()) if level < len(self.refinements) else y)
         return maps
 
 

@@ -10,7 +10,7 @@ from mmseg_tfm2.evaluation.metric import SegMetric
 
 
 def base_novel_scores(areas: Tensor, num_base: int) -> dict[str, float]:
-    """Background is left out, as are classes with an empty union. ``mean`` weighs both groups alike."""
+    """Without background or classes of empty union. ``mean`` weighs both groups alike."""
     iou = class_iou(areas)
     base, novel = (
         float(group.nanmean().nan_to_num())

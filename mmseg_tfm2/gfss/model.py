@@ -23,7 +23,7 @@ from mmseg_tfm2.hosts.checkpoints import check_keys, read_weights
 from mmseg_tfm2.ops import sine_positions, unit
 
 _IGNORE = 255
-_REDUCTIONS = {"max": torch.amax, "mean": torch.mean, "logsumexp": torch.logsumexp}
+_REDUCTIONS: dict[str, Any] = {"max": torch.amax, "mean": torch.mean, "logsumexp": torch.logsumexp}
 
 
 @MODELS.register_module()
@@ -161,7 +161,9 @@ class BehVPT(BaseModel):
             known = self.classify(maps)[:, : 1 + self.num_base].amax(1)
             labels = torch.stack([sample.gt_sem_seg.data for sample in data["data_samples"]])
             ids = torch.arange(len(sums), device=labels.device) + 1 + self.num_base
-            regions = F.adaptive_avg_pool2d((labels == ids[:, None, None]).float(), known.shape[1:])
+            regions = F.adaptive_avg_pool2d(
+                (labels == ids[:, None, None]).float(), (known.shape[1], known.shape[2])
+            )
             sums += torch.einsum("bnhw,bdhw->nd", regions, maps[-1])
             rivals += torch.einsum("bnhw,bhw->n", regions, known)
         # Scaled so that, over its own supports, a prototype ties with the best known class.
@@ -202,7 +204,11 @@ class BehVPT(BaseModel):
         for level in maps[:-1]:
             values = level.flatten(2).mT
             images.append(
-                (values + sine_positions(*level.shape[2:], level.shape[1], level.device), values)
+                (
+                    values
+                    + sine_positions(level.shape[2], level.shape[3], level.shape[1], level.device),
+                    values,
+                )
             )
         known = torch.cat([self.base_prompts, self.background_prompts]).expand(len(maps[0]), -1, -1)
         novel = self.novel_prompts.expand(len(known), -1, -1) if self.novel else None

@@ -101,7 +101,7 @@ class Host(nn.Module, ABC, Generic[Network]):
     def default_weights(self) -> State:
         if self.checkpoint is None:
             raise InputError(
-                f"{self.name} needs a checkpoint; get it from {self.download_page} and pass its path"
+                f"{self.name} needs a checkpoint; pass the file from {self.download_page}"
             )
         return read_weights(self.checkpoint)
 

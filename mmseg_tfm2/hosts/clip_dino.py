@@ -142,7 +142,7 @@ class ClipDinoHost(Host[tuple[ClipVision, Dino]]):
                 self.dtype,
                 self.clip_scale,
                 images.shape,
-                hashlib.sha256(images.cpu().numpy()).hexdigest(),
+                hashlib.sha256(images.cpu().numpy().tobytes()).hexdigest(),
             )
             maps = {
                 k: v.to(self.device)

@@ -30,8 +30,9 @@ def build_clip(architecture: str | dict[str, Any]) -> Any:
     """An open_clip model without weights, from the name or the settings of its architecture."""
     import open_clip  # slow to import, and SAN does without it
 
-    named = isinstance(architecture, str)
-    return open_clip.CLIP(**(open_clip.get_model_config(architecture) if named else architecture))
+    if isinstance(architecture, str):
+        return open_clip.CLIP(**open_clip.get_model_config(architecture))
+    return open_clip.CLIP(**architecture)
 
 
 class ClipVision:

@@ -41,7 +41,7 @@ class GuidedMasks(DenseMasks):
 
     @cached_property
     def _steps(self) -> list[tuple[Tensor, Tensor]]:
-        """For each doubling, a fine pixel's coarse cells, weighted by nearness and likeness of colour."""
+        """For each doubling, a fine pixel's coarse cells, weighted by place and colour."""
 
         def colours(level: int) -> Tensor:
             size = self.size[0] << level, self.size[1] << level

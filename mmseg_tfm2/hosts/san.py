@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -160,7 +161,7 @@ class SANHost(Host[SanNetwork]):
     ) -> None:
         super().__init__(**options)
         self.encoder_resolution = encoder_resolution
-        with SkipInit():
+        with SkipInit(), warnings.catch_warnings(action="ignore"):  # about losses, unused here
             self.image_encoder = MODELS.build(image_encoder)
             self.text_encoder = MODELS.build({**text_encoder, "vocabulary": []})
             self.decode_head = MODELS.build(ConfigDict(decode_head))

@@ -31,8 +31,13 @@ def small(voc):
     """Options that shrink the small configs to seconds."""
     return [
         *(f"protocol.{split}.data_root={voc}" for split in ("train", "val")),
-        *["protocol.min_pixels=100", "model.encoder.name=resnet10t", "model.encoder.pretrained=False"],
-        *["model.width=16", "model.hidden=32", "model.depth=2", "model.data_preprocessor.size=(64,64)"],
+        "protocol.min_pixels=100",
+        "model.encoder.name=resnet10t",
+        "model.encoder.pretrained=False",
+        "model.width=16",
+        "model.hidden=32",
+        "model.depth=2",
+        "model.data_preprocessor.size=(64,64)",
         *["train_dataloader.batch_size=2", "train_cfg.max_iters=4", "test_pipeline.1.size=64"],
         "train_dataloader.dataset.pipeline.1.scale=(64,64)",
         "train_dataloader.dataset.pipeline.2.crop_size=(64,64)",
