@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, overload
@@ -26,55 +26,21 @@ from mmseg_tfm2.datasets.annotations import Annotations, read_annotations
 from mmseg_tfm2.datasets.batches import batch_by_size
 from mmseg_tfm2.datasets.class_lists import Classes, read_classes
 from mmseg_tfm2.datasets.dataset import ExampleDataset, Sample, build_pipeline
-from mmseg_tfm2.datasets.images import ImageLike, find_images, read_image, write_labels
+from mmseg_tfm2.datasets.images import ImageLike, find_images
 from mmseg_tfm2.datasets.sampling import sample_shots
 from mmseg_tfm2.engine.comparison import queries
 from mmseg_tfm2.engine.construction import collect_shots, refuse_leaks, refuse_shifted_labels
 from mmseg_tfm2.engine.launch import DEFAULT_HOST, host_config, load_config
 from mmseg_tfm2.errors import InputError, listing
-from mmseg_tfm2.evaluation.pictures import overlay, shrink, with_legend
 from mmseg_tfm2.evaluation.results import Evaluation
 from mmseg_tfm2.files import StrPath, read_ahead
 from mmseg_tfm2.models.segmentor import FewShotSegmentor
+from mmseg_tfm2.segmentation import Segmentation
 from mmseg_tfm2.vocabulary import Vocabulary
 
 __all__ = ["Segmentation", "Segmenter", "load_cache", "save_cache"]
 
 METHODS: dict[str, Callable[[], CacheMethod]] = {"kernel": KernelCache, "tfm2": TFM2Cache}
-
-
-@dataclass(frozen=True)
-class Segmentation:
-    """One image's result.
-
-    Attributes:
-        labels: Indices into ``names``, [H, W], at the image's size as displayed. Uint8 up to 255
-            classes, and uint16 beyond.
-        source: The image as it was given.
-    """
-
-    labels: np.ndarray
-    vocabulary: Vocabulary
-    source: ImageLike
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.vocabulary.names
-
-    def mask(self, name: str) -> np.ndarray:
-        """Where one class is, as booleans [H, W]."""
-        return np.asarray(self.labels == self.vocabulary.index(name))
-
-    def save(self, path: StrPath) -> None:
-        """Write the labels as a PNG."""
-        write_labels(path, self.labels, self.vocabulary)
-
-    def overlay(self, longest_side: int = 1600) -> Image.Image:
-        """The tinted image, with a legend."""
-        picture = overlay(
-            shrink(read_image(self.source), longest_side), self.labels, self.vocabulary
-        )
-        return with_legend(picture, [self.labels], self.vocabulary)
 
 
 class Segmenter:

@@ -168,8 +168,18 @@ def test_each_host_and_benchmark_runs_with_both_caches(shared, tmp_path, host, b
     _, ours, kernel = json.loads((tmp_path / "r.json").read_text())["datasets"][benchmark]["cells"]
     assert ours["mIoU"] == scores["mIoU"]
     assert kernel["shots_used"] == ours["shots_used"] > 0
-    (tmp_path / "small.py").write_text(f"_base_ = ['{config}']\n_base_.test_pipeline[1].short_side = 160")
+    (tmp_path / "small.py").write_text(
+        f"_base_ = ['{config}']\n_base_.test_pipeline[1].short_side = 160"
+    )
     host_flags = "--config", "small.py", "--checkpoint", "weights.pth"
-    tfm2("segment", example.image, "--cache", *tmp_path.glob("*.safetensors"), *host_flags, "-o", "command")
+    tfm2(
+        "segment",
+        example.image,
+        "--cache",
+        *tmp_path.glob("*.safetensors"),
+        *host_flags,
+        "-o",
+        "command",
+    )
     assert np.array_equal(read(f"command/{example.image.stem}.png"), predicted)
     (tmp_path / "weights.pth").unlink()

@@ -1,4 +1,5 @@
 import json
+import pickle
 import sys
 from dataclasses import replace
 
@@ -36,6 +37,13 @@ def test_round_trip(evidence, tmp_path):
         "classes with no shots, known by name alone: class 1, class 3",
         "shots dropped, as they overlap no proposal: class 1 in é.jpg",
     ]
+
+
+def test_sending_a_loaded_cache_to_other_ranks_copies_it_once(tmp_path):
+    save_cache(evidence_of({0: torch.randn(50, 4, 512).half()}), tmp_path / "c")
+    sent = pickle.dumps(loaded := load_cache(tmp_path / "c"))
+    assert len(sent) < 2 * (tmp_path / "c").stat().st_size
+    assert_same_shots(pickle.loads(sent), loaded)
 
 
 def test_format_version_1_opens(tmp_path):

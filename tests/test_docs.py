@@ -17,7 +17,9 @@ from mmseg_tfm2.hosts.checkpoints import read_weights
 
 
 def blocks(page, language):
-    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"))
+    return re.findall(
+        rf"(?s)```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8")
+    )
 
 
 def test_the_user_guide_runs(tiny, scenes, tmp_path, monkeypatch, capsys):
@@ -40,21 +42,41 @@ def test_a_host_and_a_refiner_from_another_package(tiny, scenes, tmp_path, monke
     for block in blocks("extending.md", "python"):
         Path(block.split()[1]).write_text(block)
     state = read_weights(tiny.parent / "weights.pth")
-    save_file({k.removeprefix("clip."): v for k, v in state.items() if k.startswith("clip.")}, "clip.safetensors")
+    save_file(
+        {k.removeprefix("clip."): v for k, v in state.items() if k.startswith("clip.")},
+        "clip.safetensors",
+    )
+    host = dict(
+        clip=dict(TINY_HOSTS["clip_dino"]["clip"], _delete_=True), checkpoint="clip.safetensors"
+    )
     Path("small.py").write_text(f"""
 _base_ = ["my_config.py"]
-model = dict(decode_head=dict(host=dict(clip=dict(_delete_=True, **{TINY_HOSTS["clip_dino"]["clip"]}), checkpoint="clip.safetensors")))
+model = dict(decode_head=dict(host={host}))
 test_dataloader = dict(dataset=dict(data_root="{scenes}"))
 """)
     tool("test.py", "small.py", "--cfg-options", "model.decode_head.cache.host_weight=0")
     assert json.loads(Path("work_dirs/small/metrics.json").read_text())["mIoU"] > 70
     (cache,) = Path("work_dirs/small").glob("*.safetensors")
-    assert load_cache(cache).method["settings"]["refiners"][1] == {"name": "TrustMoreShots", "settings": {"power": 0.01}}
-    tfm2("segment", scenes / "images/val/val0.png", "--cache", cache, "--config", "small.py", "-o", "out")
+    assert load_cache(cache).method["settings"]["refiners"][1] == {
+        "name": "TrustMoreShots",
+        "settings": {"power": 0.01},
+    }
+    tfm2(
+        "segment",
+        scenes / "images/val/val0.png",
+        "--cache",
+        cache,
+        "--config",
+        "small.py",
+        "-o",
+        "out",
+    )
     assert (read("out/val0.png") == read(scenes / "labels/val/val0.png")).mean() > 0.8
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.stem)
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.stem
+)
 def test_links_and_configs_exist(page):
     text = page.read_text(encoding="utf-8")
     paths = [page.parent / link for link in re.findall(r"\]\((?!http)([^)#]+)", text)]
@@ -76,9 +98,20 @@ def test_a_new_result_fills_its_cell(tmp_path, capsys):
     for folder in ("docs", "results"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "README.md", tmp_path)
-    scores = [("host", 0, 0, 50), ("tfm2", 32, 0, 52), ("tfm2", 32, 1, 54), ("<mine> | x", 32, 0, 60)]
-    cells = [dict(row=r, shots=k, seed=s, shots_used=k, mIoU=v - 4, mIoU_present=v) for r, k, s, v in scores]
-    result = dict(config="configs/san_vitl_tfm2_pc59_32shot.py", datasets=dict(pc59=dict(host=dict(name="san_vitl"), cells=cells)))
+    scores = [
+        ("host", 0, 0, 50),
+        ("tfm2", 32, 0, 52),
+        ("tfm2", 32, 1, 54),
+        ("<mine> | x", 32, 0, 60),
+    ]
+    cells = [
+        dict(row=r, shots=k, seed=s, shots_used=k, mIoU=v - 4, mIoU_present=v)
+        for r, k, s, v in scores
+    ]
+    result = dict(
+        config="configs/san_vitl_tfm2_pc59_32shot.py",
+        datasets=dict(pc59=dict(host=dict(name="san_vitl"), cells=cells)),
+    )
     (tmp_path / "results/new.json").write_text(json.dumps(result))
     assert "model_zoo.md" in failure(capsys, tool, "model_zoo.py", "--root", tmp_path, "--check")
     tool("model_zoo.py", "--root", tmp_path)

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 from helpers import ROOT, failure, read, tfm2, tool
 
@@ -15,9 +14,24 @@ from mmseg_tfm2.commands import EXAMPLE
 
 
 def test_both_caches_gain_on_camvid(shared, tmp_path):
-    options = [f"test_dataloader.dataset.data_root={shared}/data/camvid11", "test_dataloader.dataset.indices=[0,10,20,30,40,50]"]
+    options = [
+        f"test_dataloader.dataset.data_root={shared}/data/camvid11",
+        "test_dataloader.dataset.indices=[0,10,20,30,40,50]",
+    ]
     config = ROOT / "configs/clip_dino_kernel_folder_32shot.py"
-    tool("sweep.py", config, "--rows", "clip_dino_tfm2_folder_32shot", config, "--shots", 4, "--work-dir", tmp_path, "--cfg-options", *options)
+    tool(
+        "sweep.py",
+        config,
+        "--rows",
+        "clip_dino_tfm2_folder_32shot",
+        config,
+        "--shots",
+        4,
+        "--work-dir",
+        tmp_path,
+        "--cfg-options",
+        *options,
+    )
     cells = json.loads((tmp_path / "results.json").read_text())["datasets"]["camvid11"]["cells"]
     host, paper, kernel = (cell["mIoU_present"] for cell in cells)
     print(host, paper, kernel)
@@ -28,13 +42,33 @@ def test_the_demo_and_its_cache(tmp_path):
     tfm2("demo", "-o", tmp_path)
     assert read(tmp_path / "before_after.png").shape[1] > 3 * 741
     tfm2("segment", EXAMPLE / "query.jpg", "--cache", tmp_path / "demo.safetensors", "-o", tmp_path)
-    names, labels = load_cache(tmp_path / "demo.safetensors").vocabulary.names, read(tmp_path / "query.png")
-    assert [names[labels[y, x]] for x, y in ((100, 470), (350, 310), (380, 200), (170, 190))] == ["floor", "engine", "fuel tank", "seat"]
+    names, labels = (
+        load_cache(tmp_path / "demo.safetensors").vocabulary.names,
+        read(tmp_path / "query.png"),
+    )
+    assert [names[labels[y, x]] for x, y in ((100, 470), (350, 310), (380, 200), (170, 190))] == [
+        "floor",
+        "engine",
+        "fuel tank",
+        "seat",
+    ]
 
 
 def test_version_1_of_the_host_keeps_its_identity(tmp_path):
     """Users' caches record these. If they change, the host needs a new version."""
-    tfm2("build", EXAMPLE / "images", EXAMPLE / "masks", "--classes", EXAMPLE / "classes.txt", "--only", "seat", "--precision", "full", "-o", tmp_path / "c")
+    tfm2(
+        "build",
+        EXAMPLE / "images",
+        EXAMPLE / "masks",
+        "--classes",
+        EXAMPLE / "classes.txt",
+        "--only",
+        "seat",
+        "--precision",
+        "full",
+        "-o",
+        tmp_path / "c",
+    )
     cache = load_cache(tmp_path / "c")
     print(cache.host, {k: v[1, :3].tolist() for k, v in cache.shots[0].embeddings.items()})
     assert 0
@@ -42,7 +76,17 @@ def test_version_1_of_the_host_keeps_its_identity(tmp_path):
 
 def test_ade20k_labels_are_not_silently_shifted(shared, tmp_path, capsys):
     root = shared / "data/formats/ade150"
-    line = failure(capsys, tfm2, "build", root / "images", root / "annotations", "--classes", "ade150", "-o", tmp_path / "c")
+    line = failure(
+        capsys,
+        tfm2,
+        "build",
+        root / "images",
+        root / "annotations",
+        "--classes",
+        "ade150",
+        "-o",
+        tmp_path / "c",
+    )
     assert "seem to count from 1" in line
 
 
@@ -50,7 +94,9 @@ def test_ade20k_labels_are_not_silently_shifted(shared, tmp_path, capsys):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_the_demo(tmp_path, source):
     def run(*command, **options):
-        return subprocess.run(command, check=True, cwd=tmp_path, stdout=subprocess.PIPE, text=True, **options).stdout
+        return subprocess.run(
+            command, check=True, cwd=tmp_path, stdout=subprocess.PIPE, text=True, **options
+        ).stdout
 
     requirement = f"git+{ROOT.as_uri()}"
     if source == "wheel":
@@ -59,7 +105,14 @@ def test_an_installed_package_runs_the_demo(tmp_path, source):
         (requirement,) = tmp_path.glob("dist/*.whl")
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", "site", requirement)
     env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    configs = Path(run(sys.executable, "-c", "from mmseg_tfm2.engine.launch import CONFIGS; print(CONFIGS)", env=env).strip())
+    configs = Path(
+        run(
+            sys.executable,
+            "-c",
+            "from mmseg_tfm2.engine.launch import CONFIGS; print(CONFIGS)",
+            env=env,
+        ).strip()
+    )
     assert configs.is_relative_to(tmp_path / "site")
     assert len(list(configs.rglob("*.py"))) == len(list((ROOT / "configs").rglob("*.py")))
     run(tmp_path / "site/bin/tfm2", "demo", env=env)

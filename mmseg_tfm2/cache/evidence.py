@@ -41,6 +41,10 @@ class Shot:
     def rows(self) -> int:
         return len(self.embeddings[TEXT_SPACE]) if self.embeddings else 0
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Rows are views of a whole file's tensor, all of which pickle would copy each time."""
+        return vars(self) | {"embeddings": {k: v.clone() for k, v in self.embeddings.items()}}
+
 
 @dataclass(frozen=True)
 class HostIdentity:

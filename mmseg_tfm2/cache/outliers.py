@@ -26,11 +26,12 @@ def find_outliers(evidence: Evidence) -> dict[Shot, int | None]:
     labels = torch.tensor([shot.label for shot in shots])
     sums = whole.new_zeros(len(evidence.vocabulary), whole.shape[1]).index_add_(0, labels, whole)
     own = (whole * unit(sums[labels] - whole)).sum(1)
+    means = unit(sums)
     suspects: dict[Shot, int | None] = {}
     for label in (labels.bincount() >= _MIN_SHOTS).nonzero()[:, 0].tolist():
         members = (labels == label).nonzero()[:, 0]
         rival, rival_label = (
-            (whole[members] @ unit(sums).T).index_fill_(1, torch.tensor(label), -1).max(1)
+            (whole[members] @ means.T).index_fill_(1, torch.tensor(label), -1).max(1)
         )
         distance = 1 - own[members]
         unusual = distance > distance.median()

@@ -53,7 +53,9 @@ def _checked(rows: list[tuple[int, str, str]], source: object) -> Vocabulary:
 def is_label_map(classes: Classes | None) -> bool:
     if not isinstance(classes, str | os.PathLike) or not Path(classes).is_file():
         return False
-    return any(line.endswith("::") or _LABEL_MAP_LINE.fullmatch(line) for _, line in _lines(Path(classes)))
+    return any(
+        line.endswith("::") or _LABEL_MAP_LINE.fullmatch(line) for _, line in _lines(Path(classes))
+    )
 
 
 def read_label_map(path: Path) -> tuple[Vocabulary, list[int]]:

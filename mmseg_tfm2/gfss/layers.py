@@ -31,7 +31,9 @@ class PyramidDecoder(nn.Module):
 
     def __init__(self, channels: Sequence[int], width: int) -> None:
         super().__init__()
-        self.laterals = nn.ModuleList(_conv(count, width, 1, 0.5**level) for level, count in enumerate(reversed(channels)))
+        self.laterals = nn.ModuleList(
+            _conv(count, width, 1, 0.5**level) for level, count in enumerate(reversed(channels))
+        )
         self.refinements = nn.ModuleList(_conv(width, width, 3, 0.1) for _ in channels[1:])
 
     def forward(self, features: Sequence[Tensor]) -> list[Tensor]:
@@ -40,7 +42,9 @@ class PyramidDecoder(nn.Module):
             y = self.laterals[level](x)
             if maps:
                 y = y + F.interpolate(maps[-1], x.shape[2:], mode="bilinear")
-            maps.append(y + self.refinements[level](y.relu()) if level < len(self.refinements) else y)
+            maps.append(
+                y + self.refinements[level](y.relu()) if level < len(self.refinements) else y
+            )
         return maps
 
 
@@ -50,13 +54,16 @@ class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.attention = nn.MultiheadAttention(width, heads, batch_first=True)
+        self.attention = nn.MultiheadAttention(width, heads)
 
     def forward(self, prompts: Tensor, memory: tuple[Tensor, Tensor] | None = None) -> Tensor:
         queries = self.norm(prompts)
-        keys, values = memory or (queries, queries)
-        update: Tensor = self.attention(queries, keys, values, need_weights=False)[0]
-        return prompts + update
+        # Contiguous and sequence-first, or PyTorch copies frozen weights once for every token.
+        inputs = [
+            x.transpose(0, 1).contiguous() for x in (queries, *(memory or (queries, queries)))
+        ]
+        update: Tensor = self.attention(*inputs, need_weights=False)[0]
+        return prompts + update.transpose(0, 1)
 
 
 class PromptLayer(nn.Module):

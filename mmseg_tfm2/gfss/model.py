@@ -66,6 +66,7 @@ class NovelStage:
         svf_stages: The encoder's stages whose singular values are trained.
         background_weight: The loss weight of a support's background pixels.
         prototypes_only: Classify by the masked averages themselves: the untrained baseline.
+        spare_base: In prediction, novel classes compete only where no base class beats background.
     """
 
     base_checkpoint: str
@@ -74,6 +75,7 @@ class NovelStage:
     svf_stages: Sequence[str] = ("layer2", "layer3", "layer4")
     background_weight: float = 1.0
     prototypes_only: bool = False
+    spare_base: bool = True
 
 
 @MODELS.register_module()
@@ -262,6 +264,9 @@ class BehVPT(BaseModel):
                 "loss": self.loss(logits, torch.stack([s.gt_sem_seg.data for s in data_samples]))
             }
         if mode == "predict":
+            if self.novel and self.novel.spare_base:
+                taken = logits[:, 1 : 1 + self.num_base].amax(1, keepdim=True) > logits[:, :1]
+                logits[:, 1 + self.num_base :].masked_fill_(taken, -torch.inf)
             for sample, scores in zip(data_samples, logits.softmax(1), strict=True):
                 scores = F.interpolate(
                     scores[None], sample.ori_shape, mode="bilinear", align_corners=True

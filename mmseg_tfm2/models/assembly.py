@@ -65,7 +65,8 @@ def assemble(masks: Masks, scores: Tensor, size: Size) -> Tensor:
         winners = _unanimous(shortlist[linear(values, short_weights).max(2).indices])
         rows, row_weights, strip = ys[start:stop] - top, y_weights[start:stop], labels[start:stop]
         torch.index_select(winners.index_select(1, xs[:, 0]), 0, rows[:, 0], out=strip)
-        for pixels in (strip < 0).nonzero().split(_SCORES // max(scores.shape)):
+        undecided = (strip < 0).nonzero()
+        for pixels in undecided.split(_SCORES // max(scores.shape)) if len(undecided) else ():
             y, x = pixels.unbind(1)
             corners = (rows[y, :, None] * width + xs[x, None, :]).flatten(1)
             shares = (row_weights[y, :, None] * x_weights[x, None, :]).flatten(1)

@@ -9,6 +9,7 @@ import timm
 import torch
 from helpers import ROOT, build_model, failure, tool
 from mmengine.hooks import CheckpointHook
+from mmseg.structures import SegDataSample
 
 from mmseg_tfm2.engine.launch import load_config
 from mmseg_tfm2.gfss.svf import SingularValues
@@ -59,6 +60,16 @@ def test_background_prompts_and_their_head_switch_off():
     model = tiny_model(BASE, background_prompts=False, background_head=False)
     assert (len(model.background_prompts), model.background_head) == (1, None)
     assert model(torch.randn(1, 3, 64, 64)).shape == (1, 16, 16, 16)
+
+
+def test_novel_classes_take_pixels_from_the_background_alone(monkeypatch):
+    model, logits = tiny_model(NOVEL), torch.zeros(1, 21, 1, 2)
+    logits[0, 18], logits[0, 7, 0, 0], logits[0, 0, 0, 1] = 9, 5, 5
+    monkeypatch.setattr(model, "classify", lambda maps: logits)
+    (sample,) = model(
+        torch.zeros(1, 3, 64, 64), [SegDataSample(metainfo=dict(ori_shape=(1, 2)))], "predict"
+    )
+    assert sample.pred_sem_seg.data.tolist() == [[[7, 18]]]
 
 
 def test_a_supports_background_may_be_any_known_class():
