@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,6 +11,7 @@ from mmseg_tfm2.cache.neighbours import NearestNeighbourCache
 from mmseg_tfm2.cache.outliers import find_outliers
 from mmseg_tfm2.cache.samples import fair_share, join
 from mmseg_tfm2.ops import unit
+from mmseg_tfm2.vocabulary import Vocabulary
 
 AXES = torch.eye(32)
 
@@ -88,9 +91,21 @@ def test_one_shot_of_one_class_fixes_it_and_spares_the_rest():
 def test_misleading_names_get_no_weight_and_good_ones_do():
     evidence = evidence_of({n: near(AXES[n], 2, 3) for n in range(3)})
     good, misleading = Classifier(AXES[:3], 100), Classifier(AXES[[1, 2, 0]], 100)
-    assert KernelCache().fit(evidence, good).prior_weight == KernelCache().prior
+    assert KernelCache().fit(evidence, good).prior_weight == pytest.approx(0.3 + 0.5 / 2**0.5)
     assert KernelCache().fit(evidence, misleading).prior_weight == 0
     assert predict(KernelCache(), evidence, misleading, AXES[:3]).argmax(1).tolist() == [0, 1, 2]
+
+
+def test_background_gains_for_its_small_share_of_the_samples():
+    plain, classifier = (
+        evidence_of({n: near(AXES[n], 1, 3) for n in range(4)}),
+        Classifier(AXES[:4], 100),
+    )
+    named = replace(plain, vocabulary=Vocabulary.of(["a", "background", "c", "d"]))
+    gain = predict(KernelCache(), named, classifier, AXES[:1]) - predict(
+        KernelCache(), plain, classifier, AXES[:1]
+    )
+    assert (gain - gain[0, 0])[0].tolist() == pytest.approx([0, 1.35 * np.log(4), 0, 0], abs=1e-4)
 
 
 def test_prototypes_are_bounded_and_keep_every_mode():

@@ -155,6 +155,14 @@ def test_bad_labels_and_leaks_give_no_score(tiny, data, tmp_path, capsys):
         shutil.copy(root / kind / "train/train0.png", root / kind / "val/val3.png")
     line = failure(capsys, run, tiny, tmp_path, option, "default_hooks.cache.shots=6")
     assert "also in the test split" in line and "val3.png (= train0.png)" in line
+    run(
+        tiny,
+        tmp_path,
+        option,
+        "default_hooks.cache.shots=6",
+        "default_hooks.cache.references.without_queries=True",
+    )
+    assert json.loads((tmp_path / "shots.json").read_text())["classes"]["sky"] == 5
 
 
 def test_a_given_cache_must_fit(tiny, tiny_san, cache, tmp_path, capsys):

@@ -2,6 +2,8 @@
 _base_ = ["../clip_dino_kernel_folder_32shot.py"]
 
 model = dict(decode_head=dict(host=dict(remember_tokens=True)))
+# 17 of clothing59's validation images are among its training images too.
+default_hooks = dict(cache=dict(references=dict(without_queries=True)))
 _every = (1, 2, 4, 8, 16, 32)
 _kernel = dict(type="KernelCache")
 sweep = dict(

@@ -35,7 +35,9 @@ class KernelCache(CacheMethod):
         text_space_weight: The share of CLIP in a cosine, where the host has other spaces too.
         bandwidth: β times the mean cosine distance between classes.
         ridge: λ.
-        prior: The most that t can be. It is less where the host explains the shots poorly.
+        prior: The most that t can be with many shots. Poor class names lower it.
+        few_shot_prior: Added to that, over the root of the mean shots per class.
+        background_bias: Times -ln(its share of the samples), the logits that background gains.
         sharpness: Turns scores into logits.
         max_prototypes: More samples than this are merged within their classes.
         familiarity_gain: Logits that a class with shots gains per unit of familiarity.
@@ -46,8 +48,10 @@ class KernelCache(CacheMethod):
 
     text_space_weight: float = 0.2
     bandwidth: float = 0.9
-    ridge: float = 0.2
-    prior: float = 0.5
+    ridge: float = 0.1
+    prior: float = 0.3
+    few_shot_prior: float = 0.5
+    background_bias: float = 1.35
     sharpness: float = 20.0
     max_prototypes: int = 4096
     familiarity_gain: float = 10.0
@@ -60,6 +64,7 @@ class KernelCache(CacheMethod):
             text_space_weight=0 < self.text_space_weight <= 1,
             bandwidth=self.bandwidth > 0,
             ridge=self.ridge > 0,
+            sharpness=self.sharpness > 0,
             max_prototypes=1 <= self.max_prototypes <= 16384,
         )
 
@@ -108,6 +113,12 @@ class FittedKernel:
             weights * deficit
         ) @ targets / (weights @ targets)
         self.prior_weight = self._prior_weight(prior, targets, weights)
+        # Background covers most pixels, yet gets no more shots than any other class.
+        self.bias = torch.zeros_like(self.shots)
+        if (background := evidence.vocabulary.background) is not None and background in groups:
+            index = list(groups).index(background)
+            share = classes[index].weights.sum() / weights.sum()
+            self.bias[index] = -settings.background_bias * share.log() / settings.sharpness
         gram = self._kernel(linear(self.points, self.points)).double()
         gram.diagonal().add_(settings.ridge / weights)
         residual = (targets - self.prior_weight * prior).double()
@@ -128,7 +139,8 @@ class FittedKernel:
         slope = (balanced * centred * targets).sum() / (balanced * centred**2).sum().clamp(
             min=1e-12
         )
-        return slope.clamp(0, self.settings.prior)
+        most = self.settings.prior + self.settings.few_shot_prior * self.shots.mean().rsqrt()
+        return slope.clamp(min=0).minimum(most)
 
     def _familiarity(self, queries: Tensor, cosines: Tensor, best: Tensor) -> Tensor:
         """Logits for or against each proposal being its ``best`` class with shots, [Q].
@@ -153,7 +165,7 @@ class FittedKernel:
         scores = self.prior_weight * self._prior(logits) + linear(
             self._kernel(cosines), self.coefficients
         )
-        top, best = scores.max(1)
+        top, best = scores.add_(self.bias).max(1)
         level = logits[:, self.labels].amax(1)
         if len(self.labels) < logits.shape[1]:
             level = level + self._familiarity(queries, cosines, best)

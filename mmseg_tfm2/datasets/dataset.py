@@ -19,7 +19,7 @@ from mmseg_tfm2.datasets.class_lists import Classes
 from mmseg_tfm2.datasets.images import displayed_size
 from mmseg_tfm2.datasets.masks import IndexReader
 from mmseg_tfm2.errors import InputError
-from mmseg_tfm2.files import digest
+from mmseg_tfm2.files import digest, file_digest
 from mmseg_tfm2.vocabulary import IGNORE, Vocabulary, ignore_index
 
 Sample = dict[str, Any]
@@ -163,18 +163,29 @@ def build_dataset(config: Mapping[str, Any], pipeline: Sequence[Any]) -> Example
 
 
 def build_references(
-    queries: Mapping[str, Any],
+    queries: ExampleDataset,
+    config: Mapping[str, Any],
     changes: Mapping[str, Any] | None,
     pipeline: Sequence[Any],
-    vocabulary: Vocabulary,
 ) -> ExampleDataset:
-    """The dataset that shots come from: the config of the ``queries``, with ``changes``."""
+    """The dataset that shots come from: the ``config`` of the ``queries``, with ``changes``.
+
+    ``without_queries=True`` among the changes leaves out files that are also queries.
+    """
     if not changes:
         raise InputError("say where shots come from in default_hooks.cache.references")
-    kept = {} if "type" in changes else {k: v for k, v in queries.items() if k != "indices"}
-    references = build_dataset({**kept, **changes, "pipeline": pipeline}, pipeline)
-    if references.annotations.vocabulary != vocabulary:
+    kept = {} if "type" in changes else {k: v for k, v in config.items() if k != "indices"}
+    merged = {**kept, **changes, "pipeline": pipeline}
+    without_queries = merged.pop("without_queries", False)
+    references = build_dataset(merged, pipeline)
+    found = references.annotations
+    if found.vocabulary != queries.annotations.vocabulary:
         raise InputError(
             "the references and the test split have different classes; give both one class list"
         )
+    if without_queries:
+        tested = {file_digest(example.image) for example in queries.annotations.examples}
+        if not (others := [e for e in found.examples if file_digest(e.image) not in tested]):
+            raise InputError("all the reference images are also in the test split")
+        references.annotations = replace(found, examples=others)
     return references

@@ -76,7 +76,7 @@ class CacheHook(Hook):
             path, evidence = Path(self.file), load_cache(self.file)
         else:
             references = build_references(
-                config, self.references, runner.cfg.test_pipeline, model.vocabulary
+                queries, config, self.references, runner.cfg.test_pipeline
             )
             path, evidence = self._reuse_or_build(runner, model, method, references)
         evidence.host.require(model.identity(runner.cfg.test_pipeline), path)

@@ -167,9 +167,7 @@ def sweep_dataset(
     pipeline, folder = config.test_pipeline, Path(config.work_dir, "progress")
     tests = build_dataset(dataset, pipeline)
     model.set_vocabulary(vocabulary := tests.annotations.vocabulary)
-    references = build_references(
-        dataset, config.default_hooks.cache.references, pipeline, vocabulary
-    )
+    references = build_references(tests, dataset, config.default_hooks.cache.references, pipeline)
     draws = {(cell.shots, cell.seed) for cell in cells if cell.method}
     picks = {
         draw: sample_shots(references.annotations, *draw, progress=True) for draw in sorted(draws)
