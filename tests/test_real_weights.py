@@ -6,11 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import ROOT, failure, read, tfm2, tool
 
 from mmseg_tfm2 import load_cache
 from mmseg_tfm2.commands import EXAMPLE
+from mmseg_tfm2.files import digest
 
 
 def test_both_caches_gain_on_camvid(shared, tmp_path):
@@ -34,8 +36,9 @@ def test_both_caches_gain_on_camvid(shared, tmp_path):
     )
     cells = json.loads((tmp_path / "results.json").read_text())["datasets"]["camvid11"]["cells"]
     host, paper, kernel = (cell["mIoU_present"] for cell in cells)
-    print(host, paper, kernel)
-    assert host > 99
+    assert host > 29
+    assert paper > host + 6
+    assert kernel > max(host + 17, paper + 8)
 
 
 def test_the_demo_and_its_cache(tmp_path):
@@ -70,8 +73,13 @@ def test_version_1_of_the_host_keeps_its_identity(tmp_path):
         tmp_path / "c",
     )
     cache = load_cache(tmp_path / "c")
-    print(cache.host, {k: v[1, :3].tolist() for k, v in cache.shots[0].embeddings.items()})
-    assert 0
+    assert (cache.host.version, cache.host.weights) == (1, "fbdac9db8342745e7e6a7fd2e5224766")
+    assert digest(cache.host.preprocessing) == "3590ec706a8228330fb4ef5b84dc4feb"
+    region = np.array(
+        [rows[1, :3].tolist() for _, rows in sorted(cache.shots[0].embeddings.items())]
+    )
+    expected = [[-0.0223, -0.0069, 0.0052], [0.0356, 0.0656, 0.0169], [-0.0118, -0.0016, -0.0056]]
+    np.testing.assert_allclose(region, expected, atol=1e-3)
 
 
 def test_ade20k_labels_are_not_silently_shifted(shared, tmp_path, capsys):

@@ -29,8 +29,9 @@ from benchmark_support import (
 
 from mmseg_tfm2.cache.kernel import KernelCache
 from mmseg_tfm2.cache.tfm2 import TFM2Cache
-from mmseg_tfm2.files import write_json
+from mmseg_tfm2.files import read_json, write_json
 from mmseg_tfm2.models.head import class_scores
+from mmseg_tfm2.precision import encoder_dtype
 
 SAN_SPACES = {"clip": 512}
 PUBLIC_SPACES = {"clip": 512, "dino": 768, "dino_early": 768}
@@ -151,24 +152,23 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("-o", "--output", type=Path, default=Path("work_dirs/speed.json"))
     args = parser.parse_args()
-    rows = []
+    setting = {"hardware": hardware(), "torch": torch.__version__}
+    earlier = read_json(args.output) if args.output.exists() else {}
+    # Cases that are not run again keep their figures, if those are from the same set-up.
+    results = (
+        earlier if setting.items() <= earlier.items() else {**setting, "cases": {}, "hosts": {}}
+    )
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         bench = Bench(Path(folder))
+        results["auto"] = str(encoder_dtype("auto", torch.device(bench.device))).removeprefix(
+            "torch."
+        )
         for case in args.cases:
-            for row in CASES[case](bench):
-                print(row, flush=True)
-                rows.append(row._asdict())
-    precision = str(bench.model("clip_dino", "ade150").host.dtype).removeprefix("torch.")
-    write_json(
-        args.output,
-        {
-            "hardware": hardware(),
-            "torch": torch.__version__,
-            "auto": precision,
-            "rows": rows,
-            "hosts": bench.hosts,
-        },
-    )
+            rows = list(CASES[case](bench))
+            print(*rows, sep="\n", flush=True)
+            results["cases"][case] = [row._asdict() for row in rows]
+            results["hosts"] |= bench.hosts
+            write_json(args.output, results)
 
 
 if __name__ == "__main__":

@@ -60,6 +60,7 @@ def accuracy_tables(sweeps: dict[str, Sweep]) -> dict[str, str]:
     def gains(row: str, shots: int, score: str) -> list[str]:
         return [f"{mean(main.by_seed(row, shots, name, score)):+.1f}" for name in [*sets, None]]
 
+    full, compared = sweeps["small_sets_full_precision"], (("host", 0), ("tfm2", 2), ("kernel", 2))
     every = 1, 2, 4, 8, 16, 32
     partial = {
         "Even-numbered classes, 8 shots": ("kernel_even", 8),
@@ -111,13 +112,15 @@ def accuracy_tables(sweeps: dict[str, Sweep]) -> dict[str, str]:
             ),
         ),
         "precision": table(
-            ["Precision", "Host alone", "TFM², 8 shots", "Kernel cache, 8 shots"],
+            ["Set", "Precision", "Host alone", "TFM², 2 shots", "Kernel cache, 2 shots"],
             (
                 [
-                    next(iter(s.datasets.values()))["precision"],
-                    *(f"{s.by_seed(*v)[0]:.2f}" for v in (("host", 0), ("tfm2", 8), ("kernel", 8))),
+                    name,
+                    s.datasets[name]["precision"],
+                    *(f"{s.by_seed(*v, name)[0]:.2f}" for v in compared),
                 ]
-                for s in (main, sweeps["small_sets_full_precision"])
+                for name in full.datasets
+                for s in (main, full)
             ),
         ),
     }
@@ -134,7 +137,8 @@ def speed_table(speed: dict[str, Any]) -> str:
             amount(r["peer"], r["unit"]),
             f"{r['peer'] / r['ours']:.1f}×" if r["peer"] else "",
         ]
-        for r in speed["rows"]
+        for rows_of_case in speed["cases"].values()
+        for r in rows_of_case
     ]
     return (
         f"On {speed['hardware']}, with PyTorch {speed['torch']}. "

@@ -3,7 +3,12 @@ _base_ = ["small_sets.py"]
 
 model = dict(decode_head=dict(host=dict(precision="full", remember_tokens=False)))
 sweep = dict(
-    shots=(8,),
+    datasets=dict(
+        _delete_=True,
+        camvid11=_base_.sweep.datasets.camvid11,
+        coco133=_base_.sweep.datasets.coco133,
+    ),
+    shots=(2,),
     seeds=(0,),
     rows=dict(
         _delete_=True,

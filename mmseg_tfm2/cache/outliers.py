@@ -13,8 +13,8 @@ _MIN_SHOTS = 3
 def find_outliers(evidence: Evidence) -> dict[Shot, int | None]:
     """Each suspect shot, and the class that it resembles instead, if any.
 
-    A shot is suspect if it is nearer to another class's mean than to that of its classmates, or
-    over twice as far from its classmates as they typically are from theirs.
+    A shot is suspect if it is clearly nearer to another class's mean than to its classmates', or
+    three times as far from those as is typical and not much nearer to them than to another class.
     """
     if not (shots := evidence.usable):
         return {}
@@ -34,11 +34,8 @@ def find_outliers(evidence: Evidence) -> dict[Shot, int | None]:
             (whole[members] @ means.T).index_fill_(1, torch.tensor(label), -1).max(1)
         )
         distance = 1 - own[members]
-        unusual = distance > distance.median()
-        misplaced, remote = (
-            unusual & (rival > own[members]),
-            distance > 2 * distance.median() + 1e-3,
-        )
+        misplaced = (distance > distance.median()) & (distance > 1.2 * (1 - rival))
+        remote = (distance > 3 * distance.median()) & (distance > 0.6 * (1 - rival))
         for index in (misplaced | remote).nonzero()[:, 0].tolist():
             suspects[shots[members[index]]] = int(rival_label[index]) if misplaced[index] else None
     return suspects
