@@ -69,7 +69,7 @@ def whole_run(bench: Bench) -> Iterator[Row]:
     )
     yield Row(
         f"A test run over {count} images of mixed sizes, SAN ViT-B, 150 classes",
-        seconds(runner.test),
+        seconds(runner.test_loop.run),
         seconds(peer.test),
     )
 

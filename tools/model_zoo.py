@@ -10,7 +10,7 @@ import argparse
 import re
 from collections import defaultdict
 from pathlib import Path
-from statistics import mean
+from statistics import mean, median
 from typing import Any
 
 import yaml
@@ -164,7 +164,7 @@ def gfss_table(runs: list[dict[str, Any]]) -> str:
                 shots,
                 len(group),
                 *scores,
-                f"{mean(run['seconds'] for run in group):.0f}",
+                f"{median(run['seconds'] for run in group):.0f}",
             ]
         )
     return table(["Method", "Shots", "Draws", "Base", "Novel", "Mean", "Seconds to adapt"], rows)
