@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine import DefaultScope
 from mmengine.dataset import Compose
 from mmseg.registry import DATASETS
@@ -82,6 +83,9 @@ class ExampleDataset(Dataset[Sample]):
         views = sample["data_samples"]
         for view in views if isinstance(views, list) else [views]:
             view.set_metainfo({"example": example.name})
+            # Packed as int64, which for large photos is most of what waiting samples hold.
+            compact = torch.uint8 if labels.dtype == np.uint8 else torch.int32
+            view.gt_sem_seg.data = view.gt_sem_seg.data.to(compact)
         return sample
 
 

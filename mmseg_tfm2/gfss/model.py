@@ -252,7 +252,9 @@ class BehVPT(BaseModel):
             weight[0] = self.novel.background_weight
         else:
             logits = F.interpolate(logits, labels.shape[2:], mode="bilinear", align_corners=True)
-        total = F.cross_entropy(logits, labels[:, 0], weight, ignore_index=_IGNORE, reduction="sum")
+        total = F.cross_entropy(
+            logits, labels[:, 0].long(), weight, ignore_index=_IGNORE, reduction="sum"
+        )
         return total / (labels != _IGNORE).sum().clamp(min=1)
 
     def forward(
