@@ -155,7 +155,7 @@ def main() -> None:
     setting = {"hardware": hardware(), "torch": torch.__version__}
     earlier = read_json(args.output) if args.output.exists() else {}
     # Cases that are not run again keep their figures, if those are from the same set-up.
-    results = (
+    results: dict[str, Any] = (
         earlier if setting.items() <= earlier.items() else {**setting, "cases": {}, "hosts": {}}
     )
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
