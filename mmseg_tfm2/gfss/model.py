@@ -39,7 +39,9 @@ class ResNetEncoder(nn.Module):
     def __init__(self, name: str, pretrained: bool = True, frozen: Sequence[str] = ()) -> None:
         super().__init__()
         self.name, self.pretrained = name, pretrained
-        self.resnet: Any = timm.create_model(name, features_only=True, out_indices=(1, 2, 3, 4))
+        self.resnet: Any = timm.create_model(
+            name, features_only=True, out_indices=(1, 2, 3, 4), zero_init_last=False
+        )
         self.channels: list[int] = self.resnet.feature_info.channels()
         for part in frozen:
             self.resnet[part].requires_grad_(False)

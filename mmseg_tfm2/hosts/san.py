@@ -78,6 +78,8 @@ class SanNetwork:
             [Block.of(layer, dtype) for layer in layers]
             for layers in (clip.layers, self.side.encode_layers, self.rec.layers)
         )
+        if dtype == torch.bfloat16:  # rounding this early costs the mask embeddings most
+            self.clip_blocks[:3] = [Block.of(layer, torch.float32) for layer in clip.layers[:3]]
         self.fusions = [
             (norm, Dense.of(conv.conv, torch.float32)) for norm, conv in self.side.conv_clips
         ]
